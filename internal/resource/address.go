@@ -1,0 +1,43 @@
+// Package resource is the vocabulary that the other packages share: the
+// desired Environment, the Address of each thing in it, the Change that makes
+// an existing thing match, and the Provider that speaks to an outside system.
+package resource
+
+import "strings"
+
+// Kind is the first element of an Address.
+type Kind string
+
+// The kinds of resource, with an example address of each.
+const (
+	KindNetwork  Kind = "network"  // network/shop-prod: the network, its subnet and its router
+	KindFirewall Kind = "firewall" // firewall/vm-edge: a security group with its rules
+	KindPort     Kind = "port"     // port/vm-edge: the private address
+	KindIP       Kind = "ip"       // ip/vm-edge: the floating IP
+	KindVolume   Kind = "volume"   // volume/vm-data/data
+	KindVM       Kind = "vm"       // vm/vm-edge
+	KindZone     Kind = "zone"     // zone/example.com
+	KindDNS      Kind = "dns"      // dns/www.example.com/A
+	KindSecret   Kind = "secret"   // secret/DB_PASSWORD
+	KindService  Kind = "service"  // service/portal
+)
+
+// Address returns the address of the resource of this kind with the name.
+func (k Kind) Address(name ...string) Address {
+	return Address(string(k) + "/" + strings.Join(name, "/"))
+}
+
+// An Address names one resource in plans, flags and messages.
+type Address string
+
+// Kind returns what comes before the first slash.
+func (a Address) Kind() Kind {
+	kind, _, _ := strings.Cut(string(a), "/")
+	return Kind(kind)
+}
+
+// Name returns what comes after the first slash.
+func (a Address) Name() string {
+	_, name, _ := strings.Cut(string(a), "/")
+	return name
+}

@@ -1,0 +1,124 @@
+package resource
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+)
+
+// Action is what a Change does.
+type Action string
+
+// Only Replace and Delete can leave data behind.
+const (
+	Create  Action = "create"
+	Update  Action = "update"  // changed, and its data stays
+	Restart Action = "restart" // unchanged, but restarted because a dependency changes
+	Replace Action = "replace" // made anew, without its data
+	Delete  Action = "delete"
+)
+
+// A Change is one difference between existing and desired, as plain data that
+// holds no secret. A plan has at most one for each address.
+type Change struct {
+	Address Address `json:"address"`
+	Action  Action  `json:"action"`
+	// VM is the machine that the resource belongs to or runs on, if any.
+	VM string `json:"vm,omitempty"`
+	// Fields are the values that differ; for a Create, those worth showing.
+	Fields []Field `json:"fields,omitempty"`
+	// Reason says why, where Fields do not: "the server is stopped".
+	Reason string `json:"reason,omitempty"`
+	// Cause is the file and line from which the resource was derived.
+	Cause string `json:"cause,omitempty"`
+	// Restarts says that a running container or server goes down for a time.
+	Restarts bool `json:"restarts,omitempty"`
+	// Disrupts lists the services that go down with it.
+	Disrupts []Address `json:"disrupts,omitempty"`
+	// DataLoss says what is lost or left behind. A change that has it is
+	// applied only with --allow-destroy and its address.
+	DataLoss string `json:"data_loss,omitempty"`
+
+	// Needs lists changes without which this one cannot work, and After those
+	// that only have to come first. Both may name addresses that do not change.
+	Needs []Address `json:"needs,omitempty"`
+	After []Address `json:"after,omitempty"`
+	// Batch, if set, joins the changes that share it into one call of Apply.
+	Batch string `json:"batch,omitempty"`
+	// Found is a Digest of the existing resource, by which a saved plan can
+	// tell that it has changed since.
+	Found string `json:"found,omitempty"`
+}
+
+// A Field is one value of a resource before and after. A nil side is absent,
+// which is not the same as empty. Each member of a set, such as a firewall
+// rule or a DNS record, is a Field of its own, and they share a name.
+type Field struct {
+	Name string  `json:"name"`
+	Old  *string `json:"old,omitempty"`
+	New  *string `json:"new,omitempty"`
+	// Note is shown beside the value: its cause, or its effect.
+	Note string `json:"note,omitempty"`
+}
+
+// Added returns a Field that appears.
+func Added(name, value string) Field { return Field{Name: name, New: &value} }
+
+// Removed returns a Field that goes.
+func Removed(name, value string) Field { return Field{Name: name, Old: &value} }
+
+// Changed returns a Field that takes another value.
+func Changed(name, from, to string) Field { return Field{Name: name, Old: &from, New: &to} }
+
+// A Notice tells the reader of a plan something that is not a change.
+type Notice struct {
+	Address Address `json:"address,omitempty"`
+	Message string  `json:"message"`
+}
+
+// An Obstacle keeps a plan from being applied. It counts only if the run
+// selects its address, or it has none.
+type Obstacle struct {
+	Address Address `json:"address,omitempty"`
+	Message string  `json:"message"`
+	// Hint is the way forward, in full sentences.
+	Hint string `json:"hint,omitempty"`
+	// Consent marks an obstacle that a flag of apply lifts. The plan itself is
+	// sound, so planning succeeds; any other obstacle fails it.
+	Consent bool `json:"consent,omitempty"`
+}
+
+// A Diff is all that comparing existing with desired has found.
+type Diff struct {
+	Changes   []Change   `json:"changes"`
+	Notices   []Notice   `json:"notices"`
+	Obstacles []Obstacle `json:"obstacles,omitempty"`
+}
+
+// Add appends a change.
+func (d *Diff) Add(c Change) { d.Changes = append(d.Changes, c) }
+
+// Noticef appends a notice.
+func (d *Diff) Noticef(a Address, format string, args ...any) {
+	d.Notices = append(d.Notices, Notice{Address: a, Message: fmt.Sprintf(format, args...)})
+}
+
+// Block appends an obstacle that no flag lifts.
+func (d *Diff) Block(a Address, message, hint string) {
+	d.Obstacles = append(d.Obstacles, Obstacle{Address: a, Message: message, Hint: hint})
+}
+
+// Ask appends an obstacle that the flag named in the hint lifts.
+func (d *Diff) Ask(a Address, message, hint string) {
+	d.Obstacles = append(d.Obstacles, Obstacle{Address: a, Message: message, Hint: hint, Consent: true})
+}
+
+// Digest returns 16 hex digits that change when any part does. Receipts and
+// saved plans store them, so the form is fixed.
+func Digest(parts ...string) string {
+	h := sha256.New()
+	for _, p := range parts {
+		fmt.Fprintf(h, "%d:%s,", len(p), p)
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}

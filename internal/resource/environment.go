@@ -1,0 +1,163 @@
+package resource
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// An Environment is all that one overlay asks for, with references resolved
+// and wiring derived. It holds no secret. Its lists are sorted by name.
+type Environment struct {
+	Name string `json:"name"`
+	// Cluster is the controller's cluster name, and the owner of all we create.
+	Cluster  string    `json:"cluster"`
+	Local    bool      `json:"local,omitempty"`
+	Services []Service `json:"services,omitempty"`
+	VMs      []VM      `json:"vms,omitempty"`
+	Zones    []Zone    `json:"zones,omitempty"`
+	// ClusterConfig is the controller's cluster.toml. Its holes all lie inside
+	// double-quoted TOML strings.
+	ClusterConfig Text `json:"cluster_config,omitempty"`
+
+	Cloud      *Cloud       `json:"cloud,omitempty"` // nil: no VM is managed
+	Controller Controller   `json:"controller"`
+	Secrets    SecretSource `json:"secrets"`
+	Ledger     string       `json:"ledger,omitempty"`
+}
+
+// Service returns the service of that name, or nil.
+func (e *Environment) Service(name string) *Service {
+	i, ok := slices.BinarySearchFunc(e.Services, name, func(s Service, name string) int { return strings.Compare(s.Name, name) })
+	if !ok {
+		return nil
+	}
+	return &e.Services[i]
+}
+
+// VM returns the VM of that name, or nil.
+func (e *Environment) VM(name string) *VM {
+	if i := slices.IndexFunc(e.VMs, func(vm VM) bool { return vm.Name == name }); i >= 0 {
+		return &e.VMs[i]
+	}
+	return nil
+}
+
+// ServicesOn returns the addresses of the services that a VM is to run.
+func (e *Environment) ServicesOn(vm string) []Address {
+	var on []Address
+	for i := range e.Services {
+		if s := &e.Services[i]; s.Node() == vm && s.Held == "" {
+			on = append(on, KindService.Address(s.Name))
+		}
+	}
+	return on
+}
+
+// Controller says how services are watched after they are sent.
+type Controller struct {
+	Settle  time.Duration `json:"settle"`  // how long a service must stay running
+	Timeout time.Duration `json:"timeout"` // for one service
+}
+
+// A SecretSource is a folder in Infisical or, if File is set, a dotenv file of the tree.
+type SecretSource struct {
+	File        string `json:"file,omitempty"`
+	Project     string `json:"project,omitempty"`
+	Environment string `json:"environment,omitempty"`
+	Path        string `json:"path,omitempty"`
+}
+
+// Cloud is the OpenStack side of an environment.
+type Cloud struct {
+	Name            string       `json:"name,omitempty"` // entry of clouds.yaml
+	CIDR            netip.Prefix `json:"cidr"`
+	ExternalNetwork string       `json:"external_network"`
+	SSHKeys         []string     `json:"ssh_keys,omitempty"`
+}
+
+// A VM is a server with its addresses, disks and firewall.
+type VM struct {
+	Name      string     `json:"name"`
+	Flavor    string     `json:"flavor"`
+	Image     string     `json:"image"`
+	PrivateIP netip.Addr `json:"private_ip"`
+	PublicIP  bool       `json:"public_ip,omitempty"`
+	Master    bool       `json:"master,omitempty"`
+	// RootGB, if set, is the size of a volume to boot from.
+	RootGB  int      `json:"root_gb,omitempty"`
+	Volumes []Volume `json:"volumes,omitempty"`
+	// Rules is the inbound traffic to allow. No two allow exactly the same.
+	Rules []Rule `json:"rules,omitempty"`
+}
+
+// A Volume is a data disk.
+type Volume struct {
+	Name   string `json:"name"`
+	SizeGB int    `json:"size_gb"`
+	Mount  string `json:"mount,omitempty"`
+}
+
+// Traffic is a set of inbound packets. It is comparable, and each set has one spelling.
+type Traffic struct {
+	Protocol string `json:"protocol"` // tcp, udp or icmp
+	// From and To bound the ports. Both are 0 for all ports, and for icmp.
+	From   int          `json:"from,omitempty"`
+	To     int          `json:"to,omitempty"`
+	Source netip.Prefix `json:"source"` // without host bits
+}
+
+// String returns, for instance, "tcp 30000-30100 from 10.0.1.20/32".
+func (t Traffic) String() string {
+	switch t.To {
+	case 0:
+		return fmt.Sprintf("%s from %s", t.Protocol, t.Source)
+	case t.From:
+		return fmt.Sprintf("%s %d from %s", t.Protocol, t.From, t.Source)
+	}
+	return fmt.Sprintf("%s %d-%d from %s", t.Protocol, t.From, t.To, t.Source)
+}
+
+// A Rule allows Traffic into a VM.
+type Rule struct {
+	Traffic
+	Origin
+}
+
+// Origin says where a rule or a record set comes from.
+type Origin struct {
+	// For names the service from which it was derived, and is empty for one
+	// that the tree spells out. Providers store it in their ownership mark, so
+	// that it can stay for as long as that service does.
+	For string `json:"for,omitempty"`
+	// Cause is the file and line that asks for it.
+	Cause string `json:"cause,omitempty"`
+	// Held says that only held services ask for it: it is rendered, but
+	// neither created nor removed.
+	Held bool `json:"held,omitempty"`
+}
+
+// A Zone is a DNS zone in which the environment owns records.
+type Zone struct {
+	Name string `json:"name"` // lower-case ASCII, without the final dot
+	// Templated says that the environment has the zone's template, and with it
+	// the SOA and the apex NS.
+	Templated bool        `json:"templated,omitempty"`
+	Sets      []RecordSet `json:"sets,omitempty"`
+}
+
+// A RecordSet is all records of one name and type.
+type RecordSet struct {
+	Name string `json:"name"` // absolute, lower-case ASCII, without the final dot
+	Type string `json:"type"`
+	TTL  uint32 `json:"ttl"`
+	// Records are sorted, and in the one spelling that package zone gives them.
+	// Their only holes are public addresses.
+	Records []Text `json:"records"`
+	Origin
+}
+
+// Address returns, for instance, dns/www.example.com/A.
+func (s RecordSet) Address() Address { return KindDNS.Address(s.Name, s.Type) }

@@ -1,0 +1,73 @@
+package resource
+
+import "strings"
+
+// Text is a string that may have holes: values that rendering cannot know,
+// because they are secret or because the cloud has yet to hand them out.
+//
+// A hole is kept as its reference between two NUL bytes. No tree can hold a
+// NUL, so text that merely looks like a reference is never taken for one,
+// however often it is passed on.
+type Text string
+
+const holeMark = "\x00"
+
+// A Hole is either a secret or the public address of a VM.
+type Hole struct {
+	Secret   string // the secret's name
+	URL      bool   // the secret is to be percent-encoded
+	PublicIP string // the VM's name
+}
+
+// String returns the reference as a tree spells it.
+func (h Hole) String() string { return "${" + h.reference() + "}" }
+
+// Text returns a Text that is only this hole.
+func (h Hole) Text() Text { return Text(holeMark + h.reference() + holeMark) }
+
+func (h Hole) reference() string {
+	switch {
+	case h.PublicIP != "":
+		return "vm." + h.PublicIP + ".public_ip"
+	case h.URL:
+		return "secrets." + h.Secret + "|url"
+	}
+	return "secrets." + h.Secret
+}
+
+func parseHole(reference string) Hole {
+	if vm, ok := strings.CutPrefix(reference, "vm."); ok {
+		return Hole{PublicIP: strings.TrimSuffix(vm, ".public_ip")}
+	}
+	name, url := strings.CutSuffix(strings.TrimPrefix(reference, "secrets."), "|url")
+	return Hole{Secret: name, URL: url}
+}
+
+// Fill returns the text with each hole replaced by what fill gives for it.
+// To leave a hole open, fill returns string(h.Text()).
+func (t Text) Fill(fill func(Hole) string) Text {
+	if !t.HasHoles() {
+		return t
+	}
+	parts := strings.Split(string(t), holeMark)
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = fill(parseHole(parts[i]))
+	}
+	return Text(strings.Join(parts, ""))
+}
+
+// HasHoles reports whether anything is left to fill.
+func (t Text) HasHoles() bool { return strings.Contains(string(t), holeMark) }
+
+// Holes returns the holes in the order they appear.
+func (t Text) Holes() []Hole {
+	var holes []Hole
+	t.Fill(func(h Hole) string {
+		holes = append(holes, h)
+		return ""
+	})
+	return holes
+}
+
+// String returns the text as people read it, with each hole as its reference.
+func (t Text) String() string { return string(t.Fill(Hole.String)) }
