@@ -1,0 +1,128 @@
+package tree
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"yourplatform.com/orca/internal/diag"
+)
+
+// MaxFileSize is the size of the largest file that is read.
+const MaxFileSize = 4 << 20
+
+// ReadFile returns the bytes of a file of the tree. Its error completes the
+// sentence "the file ...".
+func (t *Tree) ReadFile(name string) ([]byte, error) {
+	name = path.Clean(name)
+	if !fs.ValidPath(name) {
+		return nil, errOutside
+	}
+	// Stat comes first because opening a named pipe would block.
+	info, err := fs.Stat(t.fsys, name)
+	switch {
+	case err != nil:
+		return nil, unreadable(err)
+	case !info.Mode().IsRegular():
+		return nil, errors.New("is not a regular file")
+	case info.Size() > MaxFileSize:
+		return nil, fmt.Errorf("is larger than %d MiB", MaxFileSize>>20)
+	}
+	data, err := fs.ReadFile(t.fsys, name)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return data, nil
+}
+
+var errOutside = errors.New("leads out of the tree")
+
+func unreadable(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("does not exist")
+	case strings.Contains(err.Error(), "escapes from parent"): // package os does not export this error
+		return errOutside
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot be read: %w", err)
+}
+
+// FileHint is the way forward from an error of ReadFile.
+const FileHint = "Files are named from the root of the tree, lie inside it (a link's target too), and hold at most 4 MiB."
+
+// ReadText returns a text file as if it had been saved without a byte order
+// mark and with plain newlines. A file that cannot be read is reported at from,
+// the place that names it.
+func (t *Tree) ReadText(name string, from diag.Pos, problems *diag.List) ([]byte, bool) {
+	text, err := t.ReadFile(name)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	if err != nil {
+		problems.Errorf(from, "%s %v", name, err).Fix(FileHint)
+		return nil, false
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRune(text[i:])
+		if r == 0 || r == utf8.RuneError && size == 1 {
+			problems.Errorf(advance(diag.Start(name), text[:i]), "the file is not UTF-8 text").Fix("Save it as UTF-8.")
+			return nil, false
+		}
+		i += size
+	}
+	return text, true
+}
+
+// Has reports whether the tree has something, readable or not, of that name.
+func (t *Tree) Has(name string) bool {
+	_, err := fs.Lstat(t.fsys, name)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// parseFile returns a TOML file's top table, or nil.
+func (t *Tree) parseFile(name string, problems *diag.List) *Node {
+	text, ok := t.ReadText(name, diag.Start(name), problems)
+	if !ok {
+		return nil
+	}
+	return Parse(name, text, problems)
+}
+
+// list returns the names of the folders and the TOML files in dir, less hidden
+// ones. A link counts as what it leads to. An absent dir is empty.
+func (t *Tree) list(dir string) (folders, files []string) {
+	entries, err := fs.ReadDir(t.fsys, dir)
+	if err != nil && t.Has(dir) {
+		t.Problems.Errorf(diag.Start(dir), "%s %v", dir, unreadable(err)).Fix(FileHint)
+	}
+	for _, e := range entries {
+		name, isDir := e.Name(), e.IsDir()
+		if strings.HasPrefix(name, ".") {
+			continue
+		}
+		if e.Type() == fs.ModeSymlink && path.Ext(name) == "" {
+			isDir = true // if it is not, or leads outside, listing it says so
+			if info, err := fs.Stat(t.fsys, path.Join(dir, name)); err == nil {
+				isDir = info.IsDir()
+			}
+		}
+		switch {
+		case isDir:
+			folders = append(folders, name)
+		case path.Ext(name) == ".toml":
+			files = append(files, name)
+		}
+	}
+	return folders, files
+}

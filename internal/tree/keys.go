@@ -1,0 +1,166 @@
+package tree
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"yourplatform.com/orca/internal/diag"
+)
+
+// A Key describes one key of a table, as the tags of its struct field give it.
+type Key struct {
+	Name     string
+	Type     reflect.Type
+	Doc      string
+	Enum     []string
+	Required bool
+
+	index []int
+}
+
+var keysByType sync.Map // reflect.Type → []Key
+
+// KeysOf returns the keys of one of the format's structs.
+func KeysOf(t reflect.Type) []Key {
+	if keys, ok := keysByType.Load(t); ok {
+		return keys.([]Key)
+	}
+	var keys []Key
+	for _, f := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(f.Tag.Get("toml"), ",")
+		if name == "" {
+			continue
+		}
+		k := Key{Name: name, Type: f.Type, Doc: f.Tag.Get("doc"), Required: f.Tag.Get("required") != "", index: f.Index}
+		if enum := f.Tag.Get("enum"); enum != "" {
+			k.Enum = strings.Split(enum, ",")
+		}
+		keys = append(keys, k)
+	}
+	keysByType.Store(t, keys)
+	return keys
+}
+
+// unknown reports a key that the table at the path does not have.
+func (d *Decoder) unknown(n *Node, path []string, name string, keys []Key) {
+	where := "at the top of the file"
+	if table := d.table(path); table != "" {
+		where = "in [" + table + "]"
+	}
+	problem := d.Problems.Errorf(n.Pos, "unknown key %q %s", name, where)
+	if home, ok := d.homeOf(name, path); ok {
+		problem.Fix("%s", d.moveHint(name, home, n))
+		d.Meant = append(d.Meant, name)
+		return
+	}
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.Name
+	}
+	if ours := otherNames(name); slices.Contains(names, ours) {
+		names = []string{ours}
+		name = ours
+	}
+	problem.Fix("%s", diag.Suggest(name, names))
+	d.Meant = append(d.Meant, diag.Nearest(name, names))
+}
+
+// otherNames maps what Compose and Kubernetes call a key to our name for it.
+func otherNames(name string) string {
+	return map[string]string{
+		"environment": "env", "command": "cmd", "args": "cmd", "restart": "restart_policy",
+		"healthcheck": "health", "container_name": "name", "flavour": "flavor",
+	}[name]
+}
+
+// slippedIntoEnv reports a key of the service that stands below its env header.
+// Any name is a valid variable, so nothing else would notice.
+func (d *Decoder) slippedIntoEnv(n *Node, path []string, name string) bool {
+	if !n.loose {
+		return false
+	}
+	service := path[:len(path)-1]
+	isKey := slices.ContainsFunc(KeysOf(reflect.TypeFor[Service]()), func(k Key) bool { return k.Name == name })
+	if !isKey || d.root.Get(service...).Has(name) {
+		return false
+	}
+	d.Problems.Errorf(n.Pos, "%q is a key of the service, but stands in [%s]", name, d.table(path)).
+		Fix("%s If you do mean a variable, put its name in quotes.", d.moveHint(name, service, n))
+	d.Meant = append(d.Meant, name)
+	return true
+}
+
+func (d *Decoder) moveHint(name string, home []string, n *Node) string {
+	switch table := d.table(home); {
+	case n.made == byHeader:
+		return fmt.Sprintf("Write the header as [%s].", d.table(append(slices.Clip(home), name)))
+	case table == "":
+		return "It belongs at the top of the file, above the first header."
+	case table == "service":
+		return "It belongs directly under [[service]]: move it above the first [service.*] header."
+	default:
+		return fmt.Sprintf("It belongs directly under [%s]: move it there.", table)
+	}
+}
+
+// homeOf returns the path of the table that has a key of this name: the one
+// nearest to where it was found, looking outwards and then inwards.
+func (d *Decoder) homeOf(name string, found []string) ([]string, bool) {
+	types := []reflect.Type{d.format}
+	for _, step := range found {
+		types = append(types, child(types[len(types)-1], step))
+	}
+	for depth := range 3 {
+		for i := len(found); i >= 0; i-- {
+			if below, ok := search(types[i], name, depth); ok {
+				return slices.Concat(found[:i], below), true
+			}
+		}
+	}
+	return nil, false
+}
+
+// child returns the type of the value under a key of t, or nil.
+func child(t reflect.Type, key string) reflect.Type {
+	var c reflect.Type
+	switch t.Kind() {
+	case reflect.Map:
+		c = t.Elem()
+	case reflect.Struct:
+		keys := KeysOf(t)
+		if i := slices.IndexFunc(keys, func(k Key) bool { return k.Name == key }); i >= 0 {
+			c = keys[i].Type
+		}
+	}
+	if c != nil && c.Kind() == reflect.Pointer {
+		return c.Elem()
+	}
+	return c
+}
+
+// search returns the path, depth keys long, from t to a table with the key.
+func search(t reflect.Type, name string, depth int) ([]string, bool) {
+	var steps []string
+	switch t.Kind() {
+	case reflect.Struct:
+		if depth == 0 {
+			return nil, child(t, name) != nil
+		}
+		for _, k := range KeysOf(t) {
+			steps = append(steps, k.Name)
+		}
+	case reflect.Map:
+		if depth > 0 {
+			steps = []string{"NAME"}
+		}
+	}
+	for _, step := range steps {
+		if below, ok := search(child(t, step), name, depth-1); ok {
+			return append([]string{step}, below...), true
+		}
+	}
+	return nil, false
+}

@@ -1,0 +1,184 @@
+// Package tree reads the files of a tree into values that remember where each
+// came from, and merges overlays over them. It checks what one file can show:
+// syntax, keys and types. What the values mean is for package render.
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"yourplatform.com/orca/internal/diag"
+)
+
+// A Tree is the manifests and VMs of a tree, and the way to its other files.
+type Tree struct {
+	Dir      string   // the root, as an absolute path
+	Folders  []string // of manifests/
+	Services []Definition
+	VMs      []Definition
+	Envs     []string // the folders of overlays/ that hold TOML
+	// Unreadable holds the base names of the manifests and VM files that could
+	// not be parsed. A name that is missing was probably defined in one of them.
+	Unreadable map[string]bool
+	Problems   diag.List
+
+	root *os.Root
+	fsys fs.FS
+}
+
+// A Definition is one service or VM as its file has it.
+type Definition struct {
+	*Node
+	Name   string
+	Folder string   // of a service
+	Meant  []string // keys that it lacks only because they are misspelt or misplaced
+}
+
+// Find returns the nearest folder, from dir upwards, that has manifests/.
+func Find(dir string) (string, error) {
+	start, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(start); err != nil {
+		return "", err
+	}
+	for dir = start; ; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(filepath.Join(dir, "manifests")); err == nil && info.IsDir() {
+			return dir, nil
+		}
+		if dir == filepath.Dir(dir) {
+			return "", fmt.Errorf("%w in %s or above it\nGo to a tree, name one with -C DIR, or start one with `orca init DIR`", ErrNoTree, start)
+		}
+	}
+}
+
+// ErrNoTree is what Find's error wraps if there is no tree.
+var ErrNoTree = errors.New("there is no manifests/ folder")
+
+// Load reads the tree whose root is dir. What is wrong with its files is in
+// Problems. No read, now or later, follows a path or a link out of dir.
+func Load(dir string) (*Tree, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{Dir: dir, root: root, fsys: root.FS(), Unreadable: map[string]bool{}}
+	t.loadManifests()
+	t.loadVMs()
+	t.Envs, _ = t.list("overlays")
+	t.Envs = slices.DeleteFunc(t.Envs, func(env string) bool {
+		_, files := t.list(path.Join("overlays", env))
+		return len(files) == 0
+	})
+	return t, nil
+}
+
+// Close ends access to the tree's files.
+func (t *Tree) Close() error { return t.root.Close() }
+
+func (t *Tree) loadManifests() {
+	var strays []string
+	t.Folders, strays = t.list("manifests")
+	t.refuseStrays("manifests", strays)
+	for _, folder := range t.Folders {
+		dir := path.Join("manifests", folder)
+		below, files := t.list(dir)
+		for _, sub := range below {
+			_, strays := t.list(path.Join(dir, sub))
+			t.refuseStrays(path.Join(dir, sub), strays)
+		}
+		for _, file := range files {
+			if top := t.parseFile(path.Join(dir, file), &t.Problems); top != nil {
+				t.addServices(folder, top)
+			} else {
+				t.Unreadable[strings.TrimSuffix(file, ".toml")] = true
+			}
+		}
+	}
+}
+
+func (t *Tree) refuseStrays(dir string, files []string) {
+	for _, file := range files {
+		t.Problems.Errorf(diag.Start(path.Join(dir, file)), "a manifest here would never be deployed").
+			Fix("Move it to manifests/<vm>/%s, or out of manifests/ if it is not a manifest.", file)
+	}
+}
+
+// addServices takes a manifest in any of its three forms: [[service]] tables,
+// one [service] table, or the keys at the top.
+func (t *Tree) addServices(folder string, top *Node) {
+	tables, header := []*Node{top}, ""
+	if service := top.Get("service"); service != nil {
+		t.refuseOthers(top, "service")
+		if tables, header = service.Items, "service"; service.Kind != List {
+			tables = []*Node{service}
+		}
+	}
+	if len(top.Fields) == 0 || len(tables) == 0 {
+		t.Problems.Errorf(top.Pos, "the manifest defines no service").Fix("Add a [[service]] table, or delete the file.")
+		return
+	}
+	for _, n := range tables {
+		if n.Kind != Table {
+			t.Problems.Errorf(n.Pos, "service must be a table, not %s", n.Kind).Fix("Write [[service]] on a line of its own, and its keys below.")
+			continue
+		}
+		var s Service
+		d := Decoder{Problems: &t.Problems}
+		Decode(&d, n, header, &s)
+		if !n.Has("name") && !slices.Contains(d.Meant, "name") {
+			t.Problems.Errorf(n.Pos, "the service has no name").Fix(`Add name = "..." directly under [[service]].`)
+		}
+		t.Services = append(t.Services, Definition{Node: n, Name: s.Name, Folder: folder, Meant: d.Meant})
+	}
+}
+
+// refuseOthers reports what a file has beside its one table.
+func (t *Tree) refuseOthers(top *Node, table string) {
+	for key, n := range top.Without(table).Fields {
+		problem := t.Problems.Errorf(n.Pos, "%q stands outside [%s]", key, table)
+		if n.Kind == Table && n.made != byValue && n.made != byDots || n.made == byHeader {
+			problem.Fix("Headers in this file start with %[1]s, as in [%[1]s.%s].", table, key)
+		} else {
+			problem.Fix("Move it below the %s header.", table)
+		}
+	}
+}
+
+func (t *Tree) loadVMs() {
+	_, files := t.list("vms")
+	for _, file := range files {
+		name := strings.TrimSuffix(file, ".toml")
+		top := t.parseFile(path.Join("vms", file), &t.Problems)
+		n := top.Get("vm")
+		if n == nil || n.Kind != Table {
+			if t.Unreadable[name] = true; top != nil {
+				t.Problems.Errorf(top.Pos, "the file has no [vm] table").Fix("Start it with a line [vm].")
+			}
+			continue
+		}
+		t.refuseOthers(top, "vm")
+		d := Decoder{Problems: &t.Problems}
+		Decode(&d, n, "vm", new(VM))
+		t.VMs = append(t.VMs, Definition{Node: n, Name: name, Meant: d.Meant})
+	}
+}
+
+// OverlayFile returns the name of an environment's overlay.
+func OverlayFile(env string) string { return path.Join("overlays", env, "overlay.toml") }
+
+// Overlay reads an environment's overlay. It returns nil if that cannot be parsed.
+func (t *Tree) Overlay(env string, problems *diag.List) *Node {
+	n := t.parseFile(OverlayFile(env), problems)
+	if n != nil {
+		Decode(&Decoder{Problems: problems}, n, "", new(Overlay))
+	}
+	return n
+}
