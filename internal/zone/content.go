@@ -242,6 +242,9 @@ func printRR(rr dns.RR, words []word) (string, *fault) {
 	case *dns.URI:
 		return fmt.Sprintf("%d %d %s", rr.Priority, rr.Weight, words[2].text), nil
 	case *dns.LOC:
+		if max(metres(rr.Size), metres(rr.HorizPre), metres(rr.VertPre)) > maxMetres || rr.Altitude > math.MaxInt32 {
+			return "", words[0].faultf("a distance in this LOC record overflows in PowerDNS").fix("Keep each to %dm or less.", maxMetres)
+		}
 		return fmt.Sprintf("%s %s %.2fm %.2fm %.2fm %.2fm", angle(rr.Latitude, "N", "S"), angle(rr.Longitude, "E", "W"),
 			float64(rr.Altitude)/100-dns.LOC_ALTITUDEBASE, metres(rr.Size), metres(rr.HorizPre), metres(rr.VertPre)), nil
 	case *dns.RFC3597:
@@ -257,6 +260,8 @@ func printRR(rr dns.RR, words []word) (string, *fault) {
 	}
 	return content, nil
 }
+
+const maxMetres = 20_000_000
 
 func angle(value uint32, positive, negative string) string {
 	ms, side := int64(value)-dns.LOC_EQUATOR, positive

@@ -31,7 +31,7 @@ func Parse(origin, file string, template resource.Text) ([]resource.RecordSet, d
 	p.sizes, p.seen = map[*resource.RecordSet]int{}, map[record]bool{}
 	for e := range entries(p.src) {
 		if f := p.entry(e); f != nil {
-			p.problems.Errorf(p.pos(f.at), "%s", f.summary).Fix("%s", f.hint)
+			p.report(f)
 		}
 	}
 	var sets []resource.RecordSet
@@ -75,6 +75,8 @@ type record struct {
 	content   resource.Text
 }
 
+func (p *parser) report(f *fault) { p.problems.Errorf(p.pos(f.at), "%s", f.summary).Fix("%s", f.hint) }
+
 func (p *parser) pos(w word) diag.Pos {
 	before := p.src[strings.LastIndexByte(p.src[:w.offset], '\n')+1 : w.offset]
 	return diag.Pos{File: p.file, Line: w.line, Column: 1 + utf8.RuneCountInString(resource.Text(before).String())}
@@ -90,7 +92,7 @@ func (p *parser) entry(e entry) *fault {
 		return p.directive(first, rest[1:])
 	case !e.indented:
 		if f := p.setOwner(first); f != nil {
-			p.problems.Errorf(p.pos(f.at), "%s", f.summary).Fix("%s", f.hint)
+			p.report(f)
 		}
 		rest = rest[1:]
 	case !p.anyOwner:
@@ -199,7 +201,7 @@ func (p *parser) add(at word, r record) *fault {
 		return at.faultf("the zone's own name cannot be a CNAME").fix("Give it A or AAAA records.")
 	case apex && r.typ == "DS":
 		return at.faultf("a DS record cannot be at the zone's own name").fix("Hand it to the parent zone, through the registrar.")
-	case !apex && slices.Contains([]string{"SOA", "DNSKEY", "CDS", "CDNSKEY"}, r.typ):
+	case !apex && (r.typ == "SOA" || r.typ == "DNSKEY"):
 		return at.faultf("%s records belong at the zone's own name, not at %s", r.typ, r.name).fix("Write @ as the name.")
 	}
 	var set *resource.RecordSet

@@ -3,6 +3,7 @@ package zone
 import (
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -67,13 +68,20 @@ func parameter(w word) (dns.SVCBKey, string, *fault) {
 		if f != nil {
 			return 0, "", bad
 		}
-		value = rr.(*dns.SVCB).Value[0].String()
+		pair := rr.(*dns.SVCB).Value[0]
+		if hints, is := pair.(*dns.SVCBIPv6Hint); is {
+			// The server spells an address in ::/96 with a dotted tail, and cannot read that.
+			ok = !slices.ContainsFunc(hints.Hint, func(ip net.IP) bool { return ip.Mask(net.CIDRMask(96, 128)).IsUnspecified() })
+		}
+		value = pair.String()
 	default:
 		data, f := decode(w, value)
 		if f != nil {
 			return 0, "", f
 		}
-		value = escapeASCII(data)
+		if value = escapeASCII(data); strings.ContainsAny(value, ";()") {
+			return 0, "", w.faultf("PowerDNS cannot store a semicolon or a parenthesis in %s", name).fix("Remove it; in a URL, write %%3B, %%28 or %%29.")
+		}
 	}
 	switch {
 	case !ok || key == dns.SVCB_ECHCONFIG && value == "":

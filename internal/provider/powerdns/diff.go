@@ -1,0 +1,246 @@
+package powerdns
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/zone"
+)
+
+// Deleting more than this share of our record sets in a zone, and at least this
+// many, looks like a truncated template and needs --prune.
+const (
+	massPercent = 30
+	massCount   = 3
+)
+
+// Diff compares each zone with what Read found.
+func (p *Provider) Diff() resource.Diff {
+	var diff resource.Diff
+	for _, z := range p.run.Env.Zones {
+		d := zoneDiff{Provider: p, out: &diff, zone: z, desired: desiredSets(z), live: p.existing[z.Name], going: map[key]bool{}}
+		d.compare()
+	}
+	return diff
+}
+
+func desiredSets(z resource.Zone) map[key]resource.RecordSet {
+	sets := make(map[key]resource.RecordSet, len(z.Sets))
+	for _, set := range z.Sets {
+		if z.Templated || !keyOf(set).structural(z.Name) {
+			sets[keyOf(set)] = set
+		}
+	}
+	return sets
+}
+
+// fill returns the set's records with the known public addresses in them, each
+// as spell gives it, and the changes that bring the other addresses.
+func (p *Provider) fill(set resource.RecordSet, spell func(string, resource.Text) string) (records []string, needs []resource.Address) {
+	for _, record := range set.Records {
+		filled, missing := p.run.Facts.FillIPs(record)
+		records, needs = append(records, spell(set.Type, filled)), append(needs, missing...)
+	}
+	slices.Sort(records)
+	slices.Sort(needs)
+	return slices.Compact(records), slices.Compact(needs)
+}
+
+// A zoneDiff is the comparison of one zone.
+type zoneDiff struct {
+	*Provider
+	out     *resource.Diff
+	zone    resource.Zone
+	desired map[key]resource.RecordSet
+	live    *liveZone
+	// going holds our sets that are to be deleted: true once another type takes their place.
+	going map[key]bool
+}
+
+func (d *zoneDiff) compare() {
+	if d.live == nil && !d.createZone() {
+		return
+	}
+	for _, set := range d.live.sets() {
+		if _, desired := d.desired[set.key]; !desired && set.owner.cluster == d.run.Env.Cluster {
+			d.remove(set)
+		}
+	}
+	for _, set := range d.zone.Sets {
+		if _, desired := d.desired[keyOf(set)]; desired && !set.Held {
+			d.write(set)
+		}
+	}
+	d.guardDeletions()
+}
+
+// createZone plans the creation of an absent zone, if there is anything to put in it.
+func (d *zoneDiff) createZone() bool {
+	wanted := false
+	for _, set := range d.desired {
+		wanted = wanted || !set.Held
+	}
+	if !wanted {
+		return false
+	}
+	address := resource.KindZone.Address(d.zone.Name)
+	d.live = &liveZone{name: d.zone.Name}
+	d.out.Add(resource.Change{Address: address, Action: resource.Create, Fields: []resource.Field{resource.Added("kind", "Native")}})
+	for _, typ := range []string{"SOA", "NS"} {
+		if _, ok := d.desired[key{d.zone.Name, typ}]; !ok {
+			d.out.Noticef(address, "the new zone cannot be delegated to until a template gives it its SOA and NS records")
+			break
+		}
+	}
+	return true
+}
+
+// add completes a change to a record set and puts it in the plan.
+func (d *zoneDiff) add(existing liveSet, c resource.Change) {
+	c.Address, c.Batch, c.Found = d.address(d.zone.Name, existing.key), batch(d.zone.Name), existing.digest()
+	if d.existing[d.zone.Name] == nil {
+		c.Needs = append(c.Needs, resource.KindZone.Address(d.zone.Name))
+	}
+	if d.live.secondary {
+		d.out.Block(c.Address, fmt.Sprintf("zone %s is a secondary on this server, so its next transfer would undo the change", d.zone.Name),
+			"Set PDNS_API_URL to the zone's primary server.")
+	}
+	d.out.Add(c)
+}
+
+// remove deals with a set of ours that the tree no longer asks for.
+func (d *zoneDiff) remove(set liveSet) {
+	switch {
+	case len(set.records) == 0:
+		d.add(set, resource.Change{Action: resource.Delete, Reason: "its records are gone, and only our mark is left"})
+	case set.structural(d.zone.Name):
+		d.add(set, resource.Change{
+			Action: resource.Update,
+			Fields: []resource.Field{resource.Removed("owner", set.owner.cluster)},
+			Reason: "the zone needs it, so it stays, for whichever environment has a template with it",
+		})
+	case set.owner.service != "" && d.run.Facts.AnyLeftover(set.serves):
+		d.out.Noticef(d.address(d.zone.Name, set.key), "stays while service %s may still need it", set.owner.service)
+	default:
+		d.going[set.key] = false
+		fields := append([]resource.Field{resource.Removed("ttl", formatTTL(set.ttl))}, recordFields(set.records, nil)...)
+		d.add(set, resource.Change{Action: resource.Delete, Fields: fields})
+	}
+}
+
+func (s liveSet) serves(l resource.Leftover) bool {
+	return l.Name == s.owner.service || slices.ContainsFunc(l.Domains, func(domain string) bool {
+		name, _ := zone.Name(domain)
+		return name == s.name
+	})
+}
+
+// write plans what makes a desired set exist.
+func (d *zoneDiff) write(set resource.RecordSet) {
+	existing := d.live.set(keyOf(set))
+	if !d.live.writable(existing.key, d.run.Env.Cluster) {
+		d.blockedBy(existing, set)
+		return
+	}
+	records, needs := d.fill(set, forDiff)
+	c := resource.Change{Action: resource.Update, Cause: set.Cause, Needs: needs}
+	if len(existing.records) == 0 {
+		c.Action = resource.Create
+		c.Fields = append(c.Fields, resource.Added("ttl", formatTTL(set.TTL)))
+	} else if existing.ttl != set.TTL {
+		c.Fields = append(c.Fields, resource.Changed("ttl", formatTTL(existing.ttl), formatTTL(set.TTL)))
+	}
+	c.Fields = append(c.Fields, recordFields(existing.records, records)...)
+	if c.Action == resource.Update {
+		c.Fields = append(c.Fields, markFields(existing.owner, mark{d.run.Env.Cluster, set.For})...)
+	}
+	if len(c.Fields) > 0 && d.makeRoom(set) {
+		d.add(existing, c)
+	}
+}
+
+// makeRoom reports whether each set that conflicts with this one is being deleted.
+func (d *zoneDiff) makeRoom(set resource.RecordSet) bool {
+	address := d.address(d.zone.Name, keyOf(set))
+	for _, rival := range d.live.rivals(keyOf(set)) {
+		other := d.address(d.zone.Name, rival.key)
+		switch _, going := d.going[rival.key]; {
+		case rival.owner.cluster != d.run.Env.Cluster:
+			d.blockedBy(rival, set)
+			return false
+		case !going:
+			d.out.Block(address, fmt.Sprintf("it cannot share its name with %s, which stays", other),
+				fmt.Sprintf("Remove what needs that record set (--prune removes a service that the tree lacks), or change %s.", cmp.Or(set.Cause, "the tree")))
+			return false
+		case !d.run.Options.Selects(other):
+			d.out.Block(address, fmt.Sprintf("it cannot share its name with %s, whose deletion this run leaves out", other),
+				fmt.Sprintf("Select both, with --only %s.", resource.KindDNS.Address(set.Name)))
+		}
+		d.going[rival.key] = true
+	}
+	return true
+}
+
+// blockedBy reports that someone else's set is in the way of ours.
+func (d *zoneDiff) blockedBy(theirs liveSet, ours resource.RecordSet) {
+	address := d.address(d.zone.Name, theirs.key)
+	message := "it exists and " + theirs.whose()
+	if theirs.typ != ours.Type {
+		message = fmt.Sprintf("it cannot share its name with %s, which %s", address, theirs.whose())
+	}
+	d.out.Block(d.address(d.zone.Name, keyOf(ours)), message,
+		fmt.Sprintf("Take it over with `orca import --env %s %s`, or change %s.", d.run.Env.Name, address, cmp.Or(ours.Cause, "the tree")))
+}
+
+// guardDeletions asks before a run deletes much of what we have in the zone.
+// A set that gives way to another type does not count, as its name still answers.
+func (d *zoneDiff) guardDeletions() {
+	ours, deleted := 0, 0
+	for _, set := range d.live.sets() {
+		if set.owner.cluster != d.run.Env.Cluster || len(set.records) == 0 || set.structural(d.zone.Name) {
+			continue
+		}
+		ours++
+		if replaced, going := d.going[set.key]; going && !replaced && d.run.Options.Selects(d.address(d.zone.Name, set.key)) {
+			deleted++
+		}
+	}
+	mass := deleted > 0 && deleted == ours || deleted >= massCount && deleted*100 > ours*massPercent
+	if mass && !d.run.Options.Prune {
+		d.out.Ask("", fmt.Sprintf("the plan deletes %d of our %d record sets in zone %s", deleted, ours, d.zone.Name),
+			"If that is intended, apply with --prune.")
+	}
+}
+
+// recordFields returns the records that go, then those that come. A record may
+// exist twice, in spellings that the server tells apart and we do not.
+func recordFields(existing, desired []string) []resource.Field {
+	var fields []resource.Field
+	for i, record := range existing {
+		if _, stays := slices.BinarySearch(desired, record); !stays || i > 0 && existing[i-1] == record {
+			fields = append(fields, resource.Removed("record", record))
+		}
+	}
+	for _, record := range desired {
+		if _, exists := slices.BinarySearch(existing, record); !exists {
+			fields = append(fields, resource.Added("record", record))
+		}
+	}
+	return fields
+}
+
+func markFields(existing, desired mark) []resource.Field {
+	switch {
+	case existing == desired:
+		return nil
+	case existing.cluster == "":
+		return []resource.Field{resource.Added("owner", desired.cluster)}
+	case existing.service == "":
+		return []resource.Field{resource.Added("for", desired.service)}
+	case desired.service == "":
+		return []resource.Field{resource.Removed("for", existing.service)}
+	}
+	return []resource.Field{resource.Changed("for", existing.service, desired.service)}
+}
