@@ -73,8 +73,8 @@ func TestStatus(t *testing.T) {
 		`"desired_replicas":1,"running_replicas":1,"status":"running","domain":null,"domains":[],"project":"p","node":"data","memory_limit_bytes":805306368}]}`)
 	equal(t, c.Containers()[1].Network, "orca-shop")
 
-	for memory, want := range map[string]uint64{"4096": 4096, "2Ki": 2048, " 1Gi ": 1 << 30, "300M": 3e8, "2.5Gi": 0, "9B": 0, "9K": 0, "1T": 0, "1Ti": 0} {
-		c.deploy(200, service("a", "a:1", `"resources":{"memory":"`+memory+`"}`))
+	for memory, want := range map[string]uint64{"4096": 4096, "2Ki": 2048, "1Gi": 1 << 30, "300M": 3e8, "2.5Gi": 0, "9B": 0, "9K": 0, "1T": 0, "1Ti": 0} {
+		c.deploy(200, service("a", "a:1", `"resources":{"memory":" `+memory+` "}`))
 		equal(t, c.status("a").Memory, want)
 	}
 }
