@@ -3,9 +3,11 @@
 package diag
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 )
 
 // Pos is a place in a file of the tree. File is slash-separated and relative
@@ -18,6 +20,15 @@ type Pos struct {
 
 // Start returns the first position of a file.
 func Start(file string) Pos { return Pos{File: file, Line: 1, Column: 1} }
+
+// After returns the position at the end of text, which starts at p.
+func (p Pos) After(text []byte) Pos {
+	if i := bytes.LastIndexByte(text, '\n'); i >= 0 {
+		p.Line, p.Column, text = p.Line+bytes.Count(text, []byte("\n")), 1, text[i+1:]
+	}
+	p.Column += utf8.RuneCount(text)
+	return p
+}
 
 // String returns file:line, the form in which a message names a second place.
 func (p Pos) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }

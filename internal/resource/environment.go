@@ -56,10 +56,11 @@ func (e *Environment) ServicesOn(vm string) []Address {
 	return on
 }
 
-// Controller says how services are watched after they are sent.
+// Controller is what an environment says about its Orca controller.
 type Controller struct {
 	Settle  time.Duration `json:"settle"`  // how long a service must stay running
 	Timeout time.Duration `json:"timeout"` // for one service
+	Port    int           `json:"port"`    // of its API
 }
 
 // A SecretSource is a folder in Infisical or, if File is set, a dotenv file of the tree.

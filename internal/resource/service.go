@@ -170,3 +170,7 @@ func (s *Spec) Holes() []Hole {
 	slices.SortFunc(holes, func(a, b Hole) int { return strings.Compare(a.reference(), b.reference()) })
 	return slices.Compact(holes)
 }
+
+// AttemptVariable is added to a service's env to make the controller replace a
+// container that it believes to be current.
+const AttemptVariable = "ORCA_ATTEMPT"

@@ -1,6 +1,11 @@
 package resource
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
 
 // Text is a string that may have holes: values that rendering cannot know,
 // because they are secret or because the cloud has yet to hand them out.
@@ -71,3 +76,32 @@ func (t Text) Holes() []Hole {
 
 // String returns the text as people read it, with each hole as its reference.
 func (t Text) String() string { return string(t.Fill(Hole.String)) }
+
+var secretName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}$`)
+
+// CheckSecretName returns the rule that a secret's name breaks, if any.
+func CheckSecretName(name string) error {
+	if !secretName.MatchString(name) {
+		return errors.New("a name has letters, digits, _, - and . only")
+	}
+	if strings.HasPrefix(name, "ORCA_RECEIPT") || strings.HasPrefix(name, "ORCA_SALT") {
+		return errors.New("names that start with ORCA_RECEIPT or ORCA_SALT are orca's own")
+	}
+	return nil
+}
+
+// EscapeTOML returns s as it is written between the double quotes of a TOML string.
+func EscapeTOML(s string) string {
+	var out strings.Builder
+	for _, c := range s {
+		switch {
+		case c == '"' || c == '\\':
+			out.WriteString(`\` + string(c))
+		case c < ' ' || c == 0x7f:
+			fmt.Fprintf(&out, `\u%04X`, c)
+		default:
+			out.WriteRune(c)
+		}
+	}
+	return out.String()
+}

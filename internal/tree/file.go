@@ -21,25 +21,32 @@ const MaxFileSize = 4 << 20
 // ReadFile returns the bytes of a file of the tree. Its error completes the
 // sentence "the file ...".
 func (t *Tree) ReadFile(name string) ([]byte, error) {
-	name = path.Clean(name)
-	if !fs.ValidPath(name) {
-		return nil, errOutside
-	}
 	// Stat comes first because opening a named pipe would block.
-	info, err := fs.Stat(t.fsys, name)
+	info, err := t.stat(name)
 	switch {
 	case err != nil:
-		return nil, unreadable(err)
+		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, errors.New("is not a regular file")
 	case info.Size() > MaxFileSize:
 		return nil, fmt.Errorf("is larger than %d MiB", MaxFileSize>>20)
 	}
-	data, err := fs.ReadFile(t.fsys, name)
+	data, err := fs.ReadFile(t.fsys, path.Clean(name))
 	if err != nil {
 		return nil, unreadable(err)
 	}
 	return data, nil
+}
+
+func (t *Tree) stat(name string) (fs.FileInfo, error) {
+	if name = path.Clean(name); !fs.ValidPath(name) {
+		return nil, errOutside
+	}
+	info, err := fs.Stat(t.fsys, name)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return info, nil
 }
 
 var errOutside = errors.New("leads out of the tree")
@@ -76,7 +83,7 @@ func (t *Tree) ReadText(name string, from diag.Pos, problems *diag.List) ([]byte
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRune(text[i:])
 		if r == 0 || r == utf8.RuneError && size == 1 {
-			problems.Errorf(advance(diag.Start(name), text[:i]), "the file is not UTF-8 text").Fix("Save it as UTF-8.")
+			problems.Errorf(diag.Start(name).After(text[:i]), "the file is not UTF-8 text").Fix("Save it as UTF-8.")
 			return nil, false
 		}
 		i += size
@@ -125,4 +132,10 @@ func (t *Tree) list(dir string) (folders, files []string) {
 		}
 	}
 	return folders, files
+}
+
+// LeadsOut reports whether a name, or a link on its way, leaves the tree.
+func (t *Tree) LeadsOut(name string) bool {
+	_, err := t.stat(name)
+	return errors.Is(err, errOutside)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -72,17 +71,8 @@ func (p *parser) pos(offset int) diag.Pos {
 	if offset < p.offset {
 		p.offset, p.at = 0, diag.Start(p.file)
 	}
-	p.at, p.offset = advance(p.at, p.text[p.offset:offset]), offset
+	p.at, p.offset = p.at.After(p.text[p.offset:offset]), offset
 	return p.at
-}
-
-// advance returns the position after text, which starts at from.
-func advance(from diag.Pos, text []byte) diag.Pos {
-	if i := bytes.LastIndexByte(text, '\n'); i >= 0 {
-		from.Line, from.Column, text = from.Line+bytes.Count(text, []byte("\n")), 1, text[i+1:]
-	}
-	from.Column += utf8.RuneCount(text)
-	return from
 }
 
 func (p *parser) syntaxError(err *unstable.ParserError) {

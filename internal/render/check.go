@@ -1,0 +1,197 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"yourplatform.com/orca/internal/diag"
+)
+
+// holdDependents holds whatever depends on a held service or forwards to one.
+func (r *renderer) holdDependents() {
+	dependents := map[string][]*service{}
+	var held []*service
+	for _, s := range r.ordered {
+		for _, name := range s.DependsOn {
+			dependents[name] = append(dependents[name], s)
+		}
+		if s.behind != nil {
+			dependents[s.behind.Name] = append(dependents[s.behind.Name], s)
+		}
+		if s.Held != "" {
+			held = append(held, s)
+		}
+	}
+	for ; len(held) > 0; held = held[1:] {
+		for _, s := range dependents[held[0].Name] {
+			if s.Held == "" {
+				s.Held = fmt.Sprintf("it depends on %s, which is held", held[0].Name)
+				held = append(held, s)
+			}
+		}
+	}
+}
+
+// checkServices checks the services against each other and against their VMs.
+// The controller itself accepts nearly all that is refused here.
+func (r *renderer) checkServices() {
+	r.checkDependencies()
+	r.checkClaims()
+	r.checkRoutes()
+	r.checkHostPorts()
+	for _, s := range r.ordered {
+		if s.behind == nil {
+			r.checkAbilities(s)
+		}
+	}
+}
+
+func (r *renderer) checkDependencies() {
+	done, onPath := map[*service]bool{}, map[*service]bool{}
+	var path []string
+	var visit func(s *service)
+	visit = func(s *service) {
+		if done[s] {
+			return
+		}
+		onPath[s], path = true, append(path, s.Name)
+		for i, name := range s.DependsOn {
+			at := s.node.ItemAt(i, "depends_on")
+			switch target, no := r.serviceNamed(name); {
+			case no != nil:
+				r.refuse(at, fmt.Sprintf("depends_on %q", name), no)
+			case onPath[target]:
+				r.errorf(at, "depends_on forms a cycle: %s -> %s", strings.Join(path[slices.Index(path, name):], " -> "), name).
+					Fix("Remove one of these. Services can refer to each other without depending on each other.")
+			default:
+				visit(target)
+			}
+		}
+		done[s], onPath[s], path = true, false, path[:len(path)-1]
+	}
+	for _, s := range r.ordered {
+		visit(s)
+	}
+}
+
+// A use is a place where a service takes something that only one can have.
+type use struct {
+	*service
+	at diag.Pos
+}
+
+func (r *renderer) checkClaims() {
+	claims := map[string]use{}
+	aliases := map[[3]string]use{}
+	for _, s := range r.ordered {
+		for i, claim := range s.in.Claims {
+			at := s.node.ItemAt(i, "claims")
+			if other, taken := claims[claim]; taken && other.service != s {
+				r.errorf(at, "%s and %s (%s) both claim %q", s.Name, other.Name, other.at, claim).Fix("Only one may run in an environment. Exclude the other.")
+			}
+			claims[claim] = use{s, at}
+		}
+		for _, alias := range s.Aliases {
+			key, at := [3]string{s.machine, s.Network, alias}, s.node.At("aliases")
+			if other, taken := aliases[key]; taken && other.service != s {
+				r.warnf(at, "%s and %s (%s) both answer to %q on network %s", s.Name, other.Name, other.at, alias, s.Network).Fix("A caller would get either. Remove the alias from one.")
+			}
+			aliases[key] = use{s, at}
+		}
+	}
+}
+
+func (r *renderer) checkRoutes() {
+	hosts, routes := map[string]use{}, map[[2]string]use{}
+	for _, s := range r.ordered {
+		patterns := s.Routes
+		if len(patterns) == 0 {
+			patterns = []string{"/*"}
+		}
+		for i, domain := range s.Hostnames() {
+			at := s.domainAt(i)
+			if other, taken := hosts[domain]; taken && other.machine != s.machine {
+				r.errorf(at, "%s is served by %s here and by %s at %s", domain, s.machine, other.machine, other.at).
+					Fix("A domain leads to one VM, and no VM passes requests on to another. Use two domains, or one VM.")
+				continue
+			}
+			hosts[domain] = use{s, at}
+			for _, pattern := range patterns {
+				key := [2]string{domain, pattern}
+				if other, taken := routes[key]; taken && other.at != at {
+					r.errorf(at, "%s%s is already served by %s (%s)", domain, strings.TrimSuffix(pattern, "/*"), other.Name, other.at).Fix("Give each service its own domain, or its own routes.")
+				}
+				routes[key] = use{s, at}
+			}
+		}
+		if v := r.vms[s.machine]; len(s.Routes) > 1 && (r.env.Local || v != nil && v.Master) {
+			r.warnf(s.node.ItemAt(1, "routes"), "the master's proxy uses only the first route").Fix("Use one pattern that covers all of them.")
+		}
+	}
+}
+
+func (r *renderer) checkHostPorts() {
+	type key struct {
+		machine, protocol string
+		port              int
+	}
+	type holder struct {
+		binding
+		name string
+	}
+	taken := map[key][]holder{}
+	if r.master != nil {
+		api := binding{host: r.env.Controller.Port, protocol: "tcp", at: r.master.node.At("role")}
+		taken[key{r.master.Name, "tcp", api.host}] = []holder{{api, "the controller"}}
+	}
+	for _, s := range r.ordered {
+		for _, b := range s.bindings {
+			hint := "Choose another number."
+			if b.derived {
+				hint = fmt.Sprintf("This line publishes port %d of %s. Give it another number, with private_port or public_ports in %s.", b.container, s.Name, s.node.Pos.File)
+			}
+			if b.protocol == "tcp" && (b.host == 80 || b.host == 443) {
+				r.errorf(b.at, "host port %d belongs to the controller's proxy", b.host).Fix("%s To serve HTTP, set domain.", hint)
+			}
+			k := key{s.machine, b.protocol, b.host}
+			if i := slices.IndexFunc(taken[k], func(other holder) bool { return other.covers(b.ip) || b.covers(other.ip) }); i >= 0 {
+				r.errorf(b.at, "host port %d/%s is taken by both %s and %s (%s)", b.host, b.protocol, s.Name, taken[k][i].name, taken[k][i].at).Fix("%s", hint)
+				continue
+			}
+			taken[k] = append(taken[k], holder{b, s.Name})
+			if behindFirewall := r.env.Cloud != nil && r.vms[s.machine] != nil; !b.derived && !b.ip.IsValid() && !behindFirewall && !r.env.Local {
+				r.warnf(b.at, "host port %d is open on every address of %s, whose firewall is not managed here", b.host, s.machine).
+					Fix(`Docker's published ports bypass ufw. Name an address, as in extra_ports = ["10.0.1.30:%d:%d"].`, b.host, b.container)
+			}
+		}
+	}
+}
+
+// checkAbilities reports what the controller accepts and then cannot do.
+func (r *renderer) checkAbilities(s *service) {
+	v := r.vms[s.machine]
+	onAgent := v != nil && !v.Master
+	if at := s.node.At("replicas"); s.Count() > 1 {
+		switch {
+		case len(s.in.Claims) > 0:
+			r.errorf(at, "%s claims %q (%s), so it cannot have %d replicas", s.Name, s.in.Claims[0], s.node.At("claims"), s.Count()).Fix("Keep replicas at 1.")
+		case onAgent:
+			r.errorf(at, "%s is an agent, which runs one container whatever replicas says", s.machine).Fix("Keep replicas at 1, or move %s to the master.", s.Name)
+		case len(s.bindings) > 0:
+			r.errorf(at, "%d replicas cannot share host port %d (%s)", s.Count(), s.bindings[0].host, s.bindings[0].at).Fix("Keep replicas at 1, or reach %s only from its own VM or through a domain.", s.Name)
+		}
+	}
+	if !onAgent {
+		return
+	}
+	if s.Build != nil {
+		r.errorf(s.node.At("build"), "%s is an agent, and images are built only on the master", s.machine).Fix("Build the image in CI and name it in image.")
+	}
+	for _, key := range []string{"health", "liveness"} {
+		if s.node.Has(key) {
+			r.warnf(s.node.At(key), "%s is an agent, which ignores the %s probe", s.machine, key).
+				Fix("Nothing would restart the container when it fails. Put a HEALTHCHECK in the image, and use readiness for orca's own gate.")
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package render
+
+import (
+	"maps"
+	"slices"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/tree"
+)
+
+const (
+	clusterTemplate = "cluster.toml.tmpl"
+	defaultAPIPort  = 6880
+)
+
+// renderClusterConfig renders the controller's own configuration, and lets the
+// agents reach the port that it names.
+func (r *renderer) renderClusterConfig() {
+	r.env.Controller.Port = defaultAPIPort
+	if r.tree.Has(clusterTemplate) {
+		in := scope{secrets: true, publicIPs: true, services: true}
+		if r.master != nil {
+			in.vm = r.master.Name
+		}
+		text, failed, ok := r.expandTemplate(clusterTemplate, diag.Start(clusterTemplate), new(tomlSyntax), in)
+		var problems diag.List
+		if config := tree.Parse(clusterTemplate, []byte(text.String()), &problems); ok && config != nil {
+			r.checkClusterConfig(config, &problems)
+		}
+		r.adopt(slices.DeleteFunc(problems, func(p *diag.Problem) bool { return failed[p.Line] }))
+		r.env.ClusterConfig = text
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.vms)) {
+		if agent := r.vms[name]; r.master != nil && !agent.Master {
+			r.master.open("tcp", r.env.Controller.Port, only(agent.PrivateIP), agent.node.At("role"), nil, nil)
+		}
+	}
+}
+
+func (r *renderer) checkClusterConfig(config *tree.Node, problems *diag.List) {
+	if n := config.Get("reconcile", "config_dir"); n != nil {
+		problems.Errorf(n.Pos, "with [reconcile] config_dir, the controller removes every service that orca sends").Fix("Remove config_dir.")
+	}
+	if n := config.Get("secrets", "encrypted_file"); n != nil {
+		problems.Errorf(n.Pos, "with [secrets] encrypted_file, the controller commits and pushes at each secret and receipt that orca writes").Fix("Remove encrypted_file.")
+	}
+	if n := config.Get("cluster", "api_port"); n != nil {
+		port, ok := parsePort(n.Text)
+		if !ok || n.Kind != tree.Integer {
+			problems.Errorf(n.Pos, "api_port is not a port").Fix("Give a number from 1 to 65535, without quotes.")
+		}
+		r.env.Controller.Port = port
+	}
+	if name := config.Get("cluster", "name"); !r.env.Local && (name == nil || name.Text != r.env.Cluster) {
+		problems.Warnf(config.At("cluster", "name"), "the controller would not be named %q, so apply would refuse it", r.env.Cluster).
+			Fix(`Set name = "${env.cluster}" under [cluster].`)
+	}
+}

@@ -1,0 +1,143 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"net/url"
+	"os"
+	"path"
+	"strconv"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/zone"
+)
+
+// OutDir is the folder of the tree that holds rendered environments.
+const OutDir = ".orca-out"
+
+// A File is part of a rendered environment.
+type File struct {
+	Name    string
+	Address resource.Address // empty for cluster.toml
+	Text    string
+}
+
+// Files returns the environment as people read it, with each hole as its
+// reference. The same environment gives the same bytes.
+func Files(env *resource.Environment) []File {
+	files := make([]File, 0, len(env.Services)+len(env.VMs)+len(env.Zones)+1)
+	for i := range env.Services {
+		s := &env.Services[i]
+		files = append(files, File{"services/" + s.Name + ".toml", resource.KindService.Address(s.Name), serviceText(s)})
+	}
+	for _, vm := range env.VMs {
+		files = append(files, File{"vms/" + vm.Name + ".toml", resource.KindVM.Address(vm.Name), vmText(vm)})
+	}
+	for _, z := range env.Zones {
+		files = append(files, File{"dns/" + url.PathEscape(z.Name) + ".zone", resource.KindZone.Address(z.Name), zone.Format(z)})
+	}
+	if env.ClusterConfig != "" {
+		files = append(files, File{Name: "cluster.toml", Text: env.ClusterConfig.String()})
+	}
+	return files
+}
+
+func serviceText(s *resource.Service) string {
+	var comments string
+	if s.Held != "" {
+		comments = "# Held: " + s.Held + ".\n"
+	}
+	return comments + marshal(struct {
+		Service []resource.Spec `toml:"service"`
+	}{[]resource.Spec{s.Fill(resource.Hole.String)}})
+}
+
+func vmText(vm resource.VM) string {
+	type volume struct {
+		SizeGB int    `toml:"size_gb"`
+		Mount  string `toml:"mount,omitempty"`
+	}
+	type rule struct {
+		Protocol string   `toml:"protocol"`
+		Ports    []any    `toml:"ports,omitempty"` // a number or a range, as in the tree
+		Source   []string `toml:"source"`
+	}
+	var out struct {
+		VM struct {
+			Name      string            `toml:"name"`
+			Flavor    string            `toml:"flavor"`
+			Image     string            `toml:"image"`
+			PrivateIP string            `toml:"private_ip"`
+			PublicIP  bool              `toml:"public_ip"`
+			Role      string            `toml:"role"`
+			RootGB    int               `toml:"root_gb,omitempty"`
+			Volumes   map[string]volume `toml:"volumes,omitempty"`
+			Firewall  map[string]*rule  `toml:"firewall,omitempty"`
+		} `toml:"vm"`
+	}
+	o := &out.VM
+	o.Name, o.Flavor, o.Image, o.PrivateIP, o.PublicIP, o.RootGB = vm.Name, vm.Flavor, vm.Image, vm.PrivateIP.String(), vm.PublicIP, vm.RootGB
+	if o.Role = "agent"; vm.Master {
+		o.Role = "master"
+	}
+	o.Volumes, o.Firewall = map[string]volume{}, map[string]*rule{}
+	for _, v := range vm.Volumes {
+		o.Volumes[v.Name] = volume{v.SizeGB, v.Mount}
+	}
+	for _, r := range vm.Rules {
+		name, ports := r.Protocol, []any(nil)
+		switch {
+		case r.Protocol == "icmp":
+		case r.To == 0:
+			ports = []any{"1-65535"}
+		case r.From == r.To:
+			name, ports = name+"-"+strconv.Itoa(r.From), []any{r.From}
+		default:
+			span := fmt.Sprintf("%d-%d", r.From, r.To)
+			name, ports = name+"-"+span, []any{span}
+		}
+		if o.Firewall[name] == nil {
+			o.Firewall[name] = &rule{Protocol: r.Protocol, Ports: ports}
+		}
+		o.Firewall[name].Source = append(o.Firewall[name].Source, r.Source.String())
+	}
+	return marshal(out)
+}
+
+func marshal[T any](document T) string {
+	var buf bytes.Buffer
+	if err := toml.NewEncoder(&buf).Encode(document); err != nil {
+		panic(err) // our own structs hold nothing that TOML cannot
+	}
+	return buf.String()
+}
+
+// Write replaces .orca-out/<env> in the tree at dir with the files. It follows
+// no link out of the tree.
+func Write(dir, env string, files []File) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	out := path.Join(OutDir, env)
+	if err := root.RemoveAll(out); err != nil {
+		return err
+	}
+	made := map[string]bool{}
+	for _, f := range files {
+		name := path.Join(out, f.Name)
+		if folder := path.Dir(name); !made[folder] {
+			if err := root.MkdirAll(folder, 0o777); err != nil {
+				return err
+			}
+			made[folder] = true
+		}
+		if err := root.WriteFile(name, []byte(f.Text), 0o666); err != nil {
+			return err
+		}
+	}
+	return root.MkdirAll(out, 0o777)
+}

@@ -1,0 +1,136 @@
+// Package render turns a tree and one of its overlays into the desired
+// environment: it merges, resolves references, derives the wiring between VMs,
+// and checks all that can be checked without contacting anything.
+//
+// It goes on after a problem, so that one run reports them all, and takes care
+// that one fault gives one message.
+package render
+
+import (
+	"maps"
+	"slices"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+// Environment renders one environment. The problems include those of the tree
+// itself. If any is an error, the environment is incomplete and must not be used.
+func Environment(t *tree.Tree, name string) (*resource.Environment, diag.List) {
+	r := newRenderer(t, name)
+	r.render()
+	return r.env, slices.Concat(t.Problems, r.problems).Sorted()
+}
+
+type renderer struct {
+	tree     *tree.Tree
+	overlay  *tree.Node
+	settings tree.Overlay
+	env      *resource.Environment
+
+	machines map[string]bool // every machine of the environment, with or without a file in vms/
+	vms      map[string]*vm
+	master   *vm
+	services map[string]*service
+	ordered  []*service                 // in file order, then forwarders
+	leftOut  map[string]tree.Definition // services that the overlay does not select
+	values   map[*tree.Node]*lazyValue
+
+	problems diag.List
+	// faulty marks values that have been reported as unreadable. Whatever else
+	// seems wrong with them follows from that.
+	faulty map[diag.Pos]bool
+	// unplaced is set to check definitions that no environment uses, for which
+	// no reference has a value.
+	unplaced bool
+}
+
+func newRenderer(t *tree.Tree, name string) *renderer {
+	r := &renderer{
+		tree:     t,
+		env:      &resource.Environment{Name: name, Cluster: name},
+		machines: map[string]bool{},
+		vms:      map[string]*vm{},
+		services: map[string]*service{},
+		leftOut:  map[string]tree.Definition{},
+		values:   map[*tree.Node]*lazyValue{},
+		faulty:   map[diag.Pos]bool{},
+	}
+	r.markFaulty(t.Problems)
+	return r
+}
+
+func (r *renderer) render() {
+	if r.overlay = r.tree.Overlay(r.env.Name, &r.problems); r.overlay == nil {
+		return
+	}
+	r.markFaulty(r.problems)
+
+	r.readSelection()
+	r.selectVMs()
+	r.readSettings()
+	r.readVMs()
+	r.selectServices()
+
+	// Each step may publish ports, and the later ones fit in with the earlier.
+	r.exposeServices()
+	for _, s := range r.ordered {
+		r.expandService(s)
+	}
+	r.renderClusterConfig()
+	r.holdDependents()
+
+	r.checkServices()
+	r.renderZones()
+	for _, name := range slices.Sorted(maps.Keys(r.services)) {
+		r.env.Services = append(r.env.Services, r.services[name].Service)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.vms)) {
+		r.env.VMs = append(r.env.VMs, r.vms[name].finished())
+		r.checkMemory(r.vms[name])
+	}
+}
+
+func (r *renderer) markFaulty(problems diag.List) {
+	for _, p := range problems {
+		r.faulty[p.Pos] = true
+	}
+}
+
+func (r *renderer) errorf(at diag.Pos, format string, args ...any) *diag.Problem {
+	if r.faulty[at] {
+		return new(diag.Problem)
+	}
+	return r.problems.Errorf(at, format, args...)
+}
+
+func (r *renderer) warnf(at diag.Pos, format string, args ...any) *diag.Problem {
+	p := r.errorf(at, format, args...)
+	p.Severity = diag.Warning
+	return p
+}
+
+// decode fills into from a merged node, resolving the references in all but its
+// resource.Text values.
+func decode[T tree.Service | tree.VM | tree.Overlay](r *renderer, def tree.Definition, header string, in scope, into *T) {
+	var found diag.List
+	tree.Decode(&tree.Decoder{
+		Problems: &found,
+		Meant:    def.Meant,
+		Expand: func(text string, at diag.Pos) (string, bool) {
+			expanded, ok := r.expand(text, at, in)
+			return string(expanded), ok
+		},
+	}, def.Node, header, into)
+	r.adopt(found)
+}
+
+// adopt takes on the problems that another package has found.
+func (r *renderer) adopt(found diag.List) {
+	for _, p := range found {
+		if !r.faulty[p.Pos] {
+			r.problems = append(r.problems, p)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package render
+
+import (
+	"slices"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+// All renders every environment, and also checks them against each other and
+// checks the files that none of them uses.
+func All(t *tree.Tree) ([]*resource.Environment, diag.List) {
+	var renderers []*renderer
+	var envs []*resource.Environment
+	var problems diag.List
+	for _, name := range t.Envs {
+		r := newRenderer(t, name)
+		r.render()
+		for _, earlier := range renderers {
+			r.checkBeside(earlier)
+		}
+		for _, p := range r.problems {
+			p.Envs = []string{name}
+		}
+		renderers, envs, problems = append(renderers, r), append(envs, r.env), append(problems, r.problems...)
+	}
+	if len(t.Envs) == 0 {
+		problems.Errorf(diag.Start(tree.OverlayFile("prod")), "the tree has no environment").
+			Fix("Create overlays/<env>/overlay.toml. An empty file selects everything.")
+	}
+	problems = slices.Concat(t.Problems, problems, checkUnused(t, renderers)).Sorted()
+	for _, p := range problems {
+		if len(p.Envs) == len(t.Envs) || len(p.Envs) == 1 && p.File == tree.OverlayFile(p.Envs[0]) {
+			p.Envs = nil
+		}
+	}
+	return envs, problems
+}
+
+// checkBeside reports what two environments would fight over.
+func (r *renderer) checkBeside(other *renderer) {
+	owns := func(e *resource.Environment) bool { return e.Cloud != nil || len(e.Zones) > 0 }
+	if r.env.Cluster == other.env.Cluster && owns(r.env) && owns(other.env) {
+		r.errorf(r.overlay.At("env", "cluster"), "cluster %q is also the cluster of %s", r.env.Cluster, other.env.Name).
+			Fix("Each would take the other's VMs and records for its own. Give each environment its own name.")
+		return
+	}
+	theirs := map[resource.Address]string{}
+	for _, z := range other.env.Zones {
+		for _, set := range z.Sets {
+			theirs[set.Address()] = set.Cause
+		}
+	}
+	for _, z := range r.env.Zones {
+		if i := slices.IndexFunc(z.Sets, func(s resource.RecordSet) bool { return theirs[s.Address()] != "" }); i >= 0 {
+			r.warnf(r.overlay.At("dns", "zone", z.Name), "%s also asks for %s (%s)", other.env.Name, z.Sets[i].Address(), theirs[z.Sets[i].Address()]).
+				Fix("On one DNS server only the first to apply can own it. Give each environment its own names.")
+		}
+	}
+}
+
+// checkUnused checks, as far as that goes without an overlay, the definitions
+// that no environment selects.
+func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
+	r := newRenderer(t, "")
+	r.unplaced = true
+	used := map[diag.Pos]bool{}
+	var defaults *tree.Node // any of them might supply what a service lacks
+	for _, env := range renderers {
+		if env.overlay == nil {
+			return nil // there is no telling what it selects
+		}
+		r.markFaulty(env.problems)
+		defaults = tree.Merge(defaults, env.overlay.Get("defaults"))
+		for _, s := range env.ordered {
+			used[s.node.Pos] = true
+		}
+		for _, vm := range env.vms {
+			used[vm.node.Pos] = true
+		}
+	}
+	for _, def := range t.Services {
+		if !used[def.Pos] && def.Name != "" {
+			def.Node = tree.Merge(defaults, def.Node)
+			r.expandService(r.readService(def, def.Folder))
+		}
+	}
+	for _, def := range t.VMs {
+		if !used[def.Pos] {
+			r.readVM(newVM(def, def.Node))
+		}
+	}
+	return r.problems
+}
