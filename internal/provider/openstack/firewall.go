@@ -1,0 +1,283 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/groups"
+	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/security/rules"
+
+	"yourplatform.com/orca/internal/resource"
+)
+
+type group struct {
+	object
+	Rules []rule `json:"security_group_rules"`
+}
+
+type rule struct {
+	ID           string `json:"id"`
+	Description  string `json:"description"`
+	Direction    string `json:"direction"`
+	EtherType    string `json:"ethertype"`
+	Protocol     string `json:"protocol"`
+	Min          *int   `json:"port_range_min"` // for ICMP, the type, where 0 is not "any"
+	Max          *int   `json:"port_range_max"` // for ICMP, the code
+	Prefix       string `json:"remote_ip_prefix"`
+	RemoteGroup  string `json:"remote_group_id"`
+	AddressGroup string `json:"remote_address_group_id"`
+}
+
+// A flow is what a rule allows, in one spelling. Neutron gives a rule back much
+// as it was sent, yet takes "6" and "tcp", or no prefix and 0.0.0.0/0, for the same.
+type flow struct {
+	resource.Traffic // its Source is the far end, whichever the direction
+	outbound         bool
+	only             string // a further limit, which no tree can express
+}
+
+const anyProtocol = "any"
+
+var (
+	anyIPv4 = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	anyIPv6 = netip.PrefixFrom(netip.IPv6Unspecified(), 0)
+)
+
+func inbound(t resource.Traffic) flow {
+	if t.From <= 1 && t.To == 65535 {
+		t.From, t.To = 0, 0
+	}
+	t.Source = t.Source.Masked()
+	return flow{Traffic: t}
+}
+
+func (r rule) flow() flow {
+	t := resource.Traffic{Protocol: cmp.Or(strings.ToLower(r.Protocol), anyProtocol), Source: anyIPv4}
+	switch t.Protocol {
+	case "6":
+		t.Protocol = "tcp"
+	case "17":
+		t.Protocol = "udp"
+	case "1", "58", "icmpv6", "ipv6-icmp":
+		t.Protocol = "icmp"
+	}
+	if r.EtherType == string(rules.EtherType6) {
+		t.Source = anyIPv6
+	}
+	if prefix, err := netip.ParsePrefix(r.Prefix); err == nil {
+		t.Source = prefix
+	} else if r.Prefix != "" {
+		return flow{Traffic: t, only: " at " + r.Prefix}
+	}
+
+	var only string
+	switch {
+	case r.Min == nil:
+	case t.Protocol == "icmp":
+		only = fmt.Sprintf(" of type %d", *r.Min)
+	case r.Max != nil:
+		t.From, t.To = *r.Min, *r.Max
+	}
+	if id := cmp.Or(r.RemoteGroup, r.AddressGroup); id != "" {
+		only += " in group " + id
+	}
+	f := inbound(t)
+	f.outbound, f.only = r.Direction == string(rules.DirEgress), only
+	return f
+}
+
+func (f flow) String() string {
+	if f.outbound {
+		return "outbound " + strings.Replace(f.Traffic.String(), " from ", " to ", 1) + f.only
+	}
+	return f.Traffic.String() + f.only
+}
+
+// A wish is a rule that a group is to have.
+type wish struct {
+	flow
+	resource.Origin
+}
+
+// wishes returns a VM's rules, and the two with which Neutron lets a new group
+// send anything anywhere.
+func wishes(vm *resource.VM) []wish {
+	var all []wish
+	for _, r := range vm.Rules {
+		all = append(all, wish{inbound(r.Traffic), r.Origin})
+	}
+	for _, far := range []netip.Prefix{anyIPv4, anyIPv6} {
+		all = append(all, wish{flow: flow{Traffic: resource.Traffic{Protocol: anyProtocol, Source: far}, outbound: true}})
+	}
+	return all
+}
+
+// missingRules returns the rules to create.
+func missingRules(vm *resource.VM, existing []rule) []wish {
+	have := map[flow]bool{}
+	for _, r := range existing {
+		have[r.flow()] = true
+	}
+	var missing []wish
+	for _, w := range wishes(vm) {
+		if !w.Held && !have[w.flow] {
+			have[w.flow] = true
+			missing = append(missing, w)
+		}
+	}
+	return missing
+}
+
+// surplusRules returns the rules that the tree does not ask for, as those to
+// delete and those that a leftover service may need.
+func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale, kept []rule) {
+	wanted := map[flow]bool{}
+	for _, w := range wishes(vm) {
+		wanted[w.flow] = true
+	}
+	for _, r := range existing {
+		switch {
+		case wanted[r.flow()]:
+		case p.servesLeftover(vm, r):
+			kept = append(kept, r)
+		default:
+			stale = append(stale, r)
+		}
+	}
+	return stale, kept
+}
+
+// servesLeftover reports whether a derived rule may be needed by a service that
+// stays. A rule names only one service, though several can share it: all that
+// have a domain share ports 80 and 443, and all on one VM share its way to another.
+func (p *Provider) servesLeftover(vm *resource.VM, r rule) bool {
+	m, f := parseMark(r.Description), r.flow()
+	if m.cluster != p.run.Env.Cluster {
+		return false
+	}
+	source := p.vmAt(f.Source)
+	// An agent's way to the master is derived from no service.
+	fromLeftAgent := vm.Master && source != "" && p.run.Env.VM(source) == nil
+	if m.service == "" && !fromLeftAgent {
+		return false
+	}
+	web := f.Protocol == "tcp" && f.From == f.To && (f.To == 80 || f.To == 443)
+	return p.run.Facts.AnyLeftover(func(l resource.Leftover) bool {
+		return l.Name == m.service || web && l.VM == vm.Name && len(l.Domains) > 0 || source != "" && l.VM == source
+	})
+}
+
+// vmAt returns the VM that has exactly these addresses once the run is over, or "".
+func (p *Provider) vmAt(source netip.Prefix) string {
+	if !source.IsSingleIP() {
+		return ""
+	}
+	for _, vm := range p.run.Env.VMs {
+		if vm.PrivateIP == source.Addr() {
+			return vm.Name
+		}
+	}
+	for _, a := range p.found.ports.addresses() {
+		if !p.run.Options.Prune && p.run.Env.VM(vmOf(a)) == nil && p.found.ports.ours[a].has(source.Addr()) {
+			return vmOf(a)
+		}
+	}
+	return ""
+}
+
+func (d *planner) diffFirewall(vm *resource.VM) {
+	a, g := resource.KindFirewall.Address(vm.Name), d.found.group(vm.Name)
+	c := change(a, g)
+	uses := amounts{}
+	var existing []rule
+	if g == nil {
+		checkName(d, a, d.found.groups, "security group")
+		uses[quotaGroups] = 1
+	} else {
+		existing = g.Rules
+	}
+
+	for _, w := range missingRules(vm, existing) {
+		uses[quotaRules]++
+		if g != nil || !w.outbound {
+			c.Fields = append(c.Fields, resource.Field{Name: "allow", New: new(w.String()), Note: w.Cause})
+		}
+	}
+	stale, kept := d.surplusRules(vm, existing)
+	slices.SortStableFunc(stale, func(a, b rule) int { return cmp.Compare(a.flow().String(), b.flow().String()) })
+	for _, r := range stale {
+		field := resource.Removed("allow", r.flow().String())
+		if m := parseMark(r.Description); m.cluster != d.run.Env.Cluster {
+			field.Note = "added by hand"
+		} else if m.service != "" {
+			field.Note = "was for " + string(resource.KindService.Address(m.service))
+		}
+		c.Fields = append(c.Fields, field)
+	}
+	for _, r := range kept {
+		d.out.Noticef(a, "keeps allowing %s, which a service that stays may need", r.flow())
+	}
+	d.uses[a] = uses
+	d.add(c)
+}
+
+// applyFirewall adds before it deletes, so that traffic which is allowed both
+// before and after never drops.
+func (p *Provider) applyFirewall(ctx context.Context, vm *resource.VM) (err error) {
+	a, g := resource.KindFirewall.Address(vm.Name), p.found.group(vm.Name)
+	if g == nil {
+		opts := groups.CreateOpts{Name: p.name(a), Description: p.mark(a)}
+		if g, err = p.api.groups.create(ctx, a, groups.Create(ctx, p.api.neutron, opts).Result); err != nil {
+			return err
+		}
+		p.remember(a, g.ID)
+	}
+	if err := p.addRules(ctx, vm, g); err != nil {
+		return fmt.Errorf("adding rules: %w", err)
+	}
+	stale, _ := p.surplusRules(vm, g.Rules)
+	for _, r := range stale {
+		if err := unlessGone(explain(rules.Delete(ctx, p.api.neutron, r.ID).Err)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Provider) addRules(ctx context.Context, vm *resource.VM, g *group) error {
+	var batch []rules.CreateOpts
+	for _, w := range missingRules(vm, g.Rules) {
+		opts := rules.CreateOpts{
+			SecGroupID:  g.ID,
+			Description: mark{p.run.Env.Cluster, resource.KindFirewall.Address(vm.Name), w.For}.String(),
+			Direction:   rules.DirIngress, EtherType: rules.EtherType4, Protocol: rules.RuleProtocol(w.Protocol),
+			PortRangeMin: w.From, PortRangeMax: w.To, RemoteIPPrefix: w.Source.String(),
+		}
+		if w.outbound {
+			opts.Direction, opts.Protocol = rules.DirEgress, ""
+		}
+		if w.Source.Addr().Is6() {
+			opts.EtherType = rules.EtherType6
+			if opts.Protocol == rules.ProtocolICMP {
+				opts.Protocol = rules.ProtocolIPv6ICMP
+			}
+		}
+		batch = append(batch, opts)
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	made, err := rules.CreateBulk(ctx, p.api.neutron, batch).Extract()
+	if err == nil && len(made) != len(batch) {
+		err = errors.New("the answer does not hold them")
+	}
+	return p.api.confirm(ctx, explain(err), func() (bool, error) {
+		now, err := p.api.groups.get(ctx, g.ID)
+		return err == nil && len(missingRules(vm, now.Rules)) == 0, err
+	})
+}

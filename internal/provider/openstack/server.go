@@ -1,0 +1,279 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"yourplatform.com/orca/internal/resource"
+)
+
+const rootDiskLoss = "everything on the root disk"
+
+type server struct {
+	object
+	Status string   `json:"status"`
+	Task   string   `json:"OS-EXT-STS:task_state"`
+	Image  imageRef `json:"image"`
+	Flavor struct {
+		Name string `json:"original_name"`
+		size
+	} `json:"flavor"`
+	Fault struct {
+		Message string `json:"message"`
+	} `json:"fault"`
+}
+
+// An imageRef has no ID if the server boots from a volume.
+type imageRef struct {
+	ID string `json:"id"`
+}
+
+// UnmarshalJSON takes the "" that Nova sends in place of an object.
+func (r *imageRef) UnmarshalJSON(text []byte) error {
+	if string(text) == `""` {
+		return nil
+	}
+	type plain imageRef
+	return json.Unmarshal(text, (*plain)(r))
+}
+
+func (s server) leaving() bool { return s.Status == "DELETED" || s.Status == "SOFT_DELETED" }
+
+// deleting reports whether the server is on its way out, whatever its status says.
+func (s *server) deleting() bool { return s.leaving() || s.Task == "deleting" }
+
+// up reports whether the server runs, and is not about to stop. Backups and
+// live migrations go unnoticed by the guest.
+func (s *server) up() bool {
+	return s.Status == "MIGRATING" || s.Status == "ACTIVE" && (s.Task == "" || strings.HasPrefix(s.Task, "image_"))
+}
+
+func (s *server) fault() string {
+	return "the server is in state ERROR: " + cmp.Or(discreet(s.Fault.Message), "Nova gives no cause")
+}
+
+// host returns a VM's server if there is one and it stays, else nil.
+func (p *Provider) host(vm *resource.VM) *server {
+	if s := p.found.server(vm.Name); s != nil && !s.deleting() && p.rebuild(vm, s).Reason == "" {
+		return s
+	}
+	return nil
+}
+
+// rebuild returns the Reason and Fields for which a server has to be replaced,
+// if there are any.
+func (p *Provider) rebuild(vm *resource.VM, s *server) (c resource.Change) {
+	if s.Status == "ERROR" {
+		because(&c, "%s", s.fault())
+	}
+	if image := p.imageOf(s); image != "" && !uploadOf(image, vm.Image) {
+		c.Fields = append(c.Fields, resource.Changed("image", image, vm.Image))
+		because(&c, "another image needs a new server")
+	}
+	// A root volume cannot be detached, so on SysEleven it cannot grow either.
+	switch root := p.rootVolume(s); {
+	case s.Image.ID != "" && vm.RootGB > 0:
+		c.Fields = append(c.Fields, resource.Added("root_gb", strconv.Itoa(vm.RootGB)))
+		because(&c, "booting from a volume needs a new server")
+	case root != nil && vm.RootGB == 0:
+		c.Fields = append(c.Fields, resource.Removed("root_gb", strconv.Itoa(root.Size)))
+		because(&c, "booting from the flavor's disk needs a new server")
+	case root != nil && root.Size != vm.RootGB:
+		c.Fields = append(c.Fields, resource.Changed("root_gb", strconv.Itoa(root.Size), strconv.Itoa(vm.RootGB)))
+		because(&c, "a root volume cannot be resized")
+	}
+	if slices.Contains(p.run.Options.Replace, resource.KindVM.Address(vm.Name)) {
+		because(&c, "--replace asks for it")
+	}
+	return c
+}
+
+// imageOf returns the name of the image that a server was built from, or "" if
+// nothing tells.
+func (p *Provider) imageOf(s *server) string {
+	if s.Image.ID == "" || s.Image.ID == s.Metadata[imageIDKey] {
+		return s.Metadata[imageKey]
+	}
+	if p.catalog != nil {
+		for _, image := range p.catalog.images {
+			if image.ID == s.Image.ID {
+				return image.Name
+			}
+		}
+	}
+	return s.Image.ID
+}
+
+// rootVolume returns the volume that a server boots from, or nil.
+func (p *Provider) rootVolume(s *server) *volume {
+	return p.found.volumes.find(func(v *volume) bool {
+		return s.Image.ID == "" && v.Bootable == "true" && v.attachedTo(s) && !p.found.volumes.owns(v)
+	})
+}
+
+func (d *planner) diffServer(vm *resource.VM) {
+	a, s := resource.KindVM.Address(vm.Name), d.found.server(vm.Name)
+	c := change(a, s)
+	c.Needs = []resource.Address{resource.KindPort.Address(vm.Name)}
+	if vm.PublicIP {
+		// Attached later, it would break the connections of the first boot.
+		c.Needs = append(c.Needs, resource.KindIP.Address(vm.Name))
+	}
+	for _, v := range vm.Volumes {
+		if !d.growsInReplace(vm, v) {
+			c.Needs = append(c.Needs, resource.KindVolume.Address(vm.Name, v.Name))
+		}
+	}
+	switch {
+	case s == nil || s.deleting():
+		c.Action = resource.Create
+		c.Fields = []resource.Field{resource.Added("flavor", vm.Flavor), resource.Added("image", d.checkBoot(vm, s))}
+		if vm.RootGB > 0 {
+			c.Fields = append(c.Fields, resource.Added("root_gb", strconv.Itoa(vm.RootGB)))
+		}
+		checkName(d, a, d.found.servers, "server")
+	case d.host(vm) == nil:
+		why := d.rebuild(vm, s)
+		c.Action, c.Fields, c.Reason, c.DataLoss = resource.Replace, why.Fields, why.Reason, rootDiskLoss
+		if s.Flavor.Name != vm.Flavor {
+			c.Fields = append(c.Fields, resource.Changed("flavor", s.Flavor.Name, vm.Flavor))
+		}
+		d.checkBoot(vm, s)
+		d.interrupts(&c)
+	default:
+		d.compareServer(&c, vm, s)
+	}
+	d.add(c)
+}
+
+func (d *planner) compareServer(c *resource.Change, vm *resource.VM, s *server) {
+	if s.Flavor.Name != vm.Flavor {
+		c.Fields = []resource.Field{resource.Changed("flavor", s.Flavor.Name, vm.Flavor)}
+		d.checkResize(vm, s)
+		d.interrupts(c)
+	}
+	switch {
+	case s.up():
+	case s.Status == "RESCUE":
+		d.out.Block(c.Address, "the server is in rescue mode", fmt.Sprintf("When the work on it is done, run `openstack server unrescue %s`.", s.ID))
+	case s.Status == "VERIFY_RESIZE":
+		because(c, "a resize waits to be confirmed")
+	case s.Task != "":
+		because(c, "the server is busy (%s)", s.Task)
+	case s.Status == "SHUTOFF":
+		because(c, "the server is stopped")
+	default:
+		because(c, "the server is in state %s", s.Status)
+	}
+
+	boot := cloudInit{keys: d.run.Env.Cloud.SSHKeys}
+	for _, want := range vm.Volumes {
+		var id string
+		if v := d.found.volumes.ours[resource.KindVolume.Address(vm.Name, want.Name)]; v != nil {
+			id = v.ID
+		}
+		boot.mount(id, want.Mount)
+	}
+	if was, ok := s.Metadata[cloudInitKey]; ok && was != boot.digest() {
+		d.out.Noticef(c.Address, "was built with other SSH keys or mounts, and cloud-init runs only once; change them on the VM, or rebuild it with --replace %s", c.Address)
+	}
+}
+
+// usedByServer blocks a port or volume that a server other than its VM's has.
+func (d *planner) usedByServer(a resource.Address, s *server) {
+	what := fmt.Sprintf("%s is attached to server %q (%s)", a, s.Name, s.ID)
+	if s.mark() == (mark{}) && d.found.server(vmOf(a)) == nil {
+		d.inTheWay(resource.KindVM.Address(vmOf(a)), what)
+	}
+	d.out.Block(a, what, "Detach it from that server.")
+}
+
+func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.Change, progress func(string)) error {
+	defer p.lockServer(vm.Name)()
+	s := p.found.server(vm.Name)
+	if c.Action == resource.Update {
+		return p.updateServer(ctx, vm, s.ID, progress)
+	}
+	if s != nil {
+		if err := p.removeServer(ctx, s.ID, progress); err != nil {
+			return err
+		}
+	}
+	return p.createServer(ctx, vm, progress)
+}
+
+func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress func(string)) error {
+	a, image := resource.KindVM.Address(vm.Name), p.catalog.image(vm.Image)
+	port, err := idOf(p, p.found.ports, resource.KindPort.Address(vm.Name))
+	if err != nil {
+		return err
+	}
+	opts := servers.CreateOpts{Name: p.name(a), FlavorRef: p.catalog.flavor(vm.Flavor).ID, Networks: []servers.Network{{Port: port}}}
+	root := servers.BlockDevice{SourceType: servers.SourceImage, UUID: image.ID, DeleteOnTermination: true}
+	if vm.RootGB > 0 {
+		root.DestinationType, root.VolumeSize = servers.DestinationVolume, vm.RootGB
+	} else {
+		root.DestinationType, opts.ImageRef = servers.DestinationLocal, image.ID
+	}
+	opts.BlockDevice = []servers.BlockDevice{root}
+
+	boot := cloudInit{hostname: vm.Name, keys: p.run.Env.Cloud.SSHKeys}
+	for _, want := range vm.Volumes {
+		id, err := p.readyVolume(ctx, vm, want, progress)
+		if err != nil {
+			return err
+		}
+		boot.mount(id, want.Mount)
+		opts.BlockDevice = append(opts.BlockDevice, servers.BlockDevice{
+			SourceType: servers.SourceVolume, DestinationType: servers.DestinationVolume, UUID: id, BootIndex: -1,
+		})
+	}
+	// Gophercloud would guess whether the text is encoded already.
+	opts.UserData = base64.StdEncoding.AppendEncode(nil, boot.userData())
+	opts.Metadata = map[string]string{markKey: p.mark(a), imageKey: image.Name, imageIDKey: image.ID, cloudInitKey: boot.digest()}
+
+	s, err := p.api.servers.create(ctx, a, servers.Create(ctx, p.api.nova, opts, nil).Result)
+	if err != nil {
+		return err
+	}
+	progress("building")
+	_, err = p.reach(ctx, s.ID, "ACTIVE", progress)
+	return err
+}
+
+// readyVolume returns the ID of a volume once a new server can have it.
+func (p *Provider) readyVolume(ctx context.Context, vm *resource.VM, want resource.Volume, progress func(string)) (string, error) {
+	a := resource.KindVolume.Address(vm.Name, want.Name)
+	id, err := idOf(p, p.found.volumes, a)
+	if err != nil {
+		return "", err
+	}
+	v, err := p.awaitVolume(ctx, id, (*volume).free)
+	if err == nil && p.growsInReplace(vm, want) && p.run.Options.Selects(a) {
+		err = p.grow(ctx, v, want.SizeGB, progress)
+	}
+	return id, err
+}
+
+// removeServer returns when the server is gone. Our port and volumes outlive it.
+func (p *Provider) removeServer(ctx context.Context, id string, progress func(string)) error {
+	progress("deleting the server")
+	if err := p.api.servers.delete(ctx, id); err != nil {
+		return err
+	}
+	_, err := p.api.servers.await(ctx, id, func(s *server) (bool, error) {
+		if s.Status == "ERROR" && s.Task == "" {
+			return false, fmt.Errorf("deleting failed: %s", s.fault())
+		}
+		return s.leaving(), nil
+	})
+	return unlessGone(err)
+}
