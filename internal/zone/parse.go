@@ -157,19 +157,21 @@ func parseTTL(w word) (uint32, *fault) {
 func (p *parser) record(first word, words []word, indented bool) (f *fault) {
 	r := record{name: p.owner, ttl: p.ttl}
 	var hasTTL, hasClass bool
+prefix:
 	for ; len(words) > 0; words = words[1:] {
 		w := words[0]
-		if class := strings.ToUpper(w.text); class == "CH" || class == "HS" {
+		switch class := strings.ToUpper(w.text); {
+		case class == "CH" || class == "HS":
 			return w.faultf("the class %s is not supported", class).fix("Write IN, or leave the class out.")
-		} else if class == "IN" && !hasClass {
+		case class == "IN" && !hasClass:
 			hasClass = true
-		} else if !hasTTL && strings.ContainsAny(w.text[:1], "-0123456789") && len(words) > 1 {
+		case !hasTTL && strings.ContainsAny(w.text[:1], "-0123456789") && len(words) > 1:
 			if r.ttl, f = parseTTL(w); f != nil {
 				return f
 			}
 			hasTTL = true
-		} else {
-			break
+		default:
+			break prefix
 		}
 	}
 	if len(words) == 0 {
