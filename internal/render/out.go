@@ -19,9 +19,9 @@ const OutDir = ".orca-out"
 
 // A File is part of a rendered environment.
 type File struct {
-	Name    string
-	Address resource.Address // empty for cluster.toml
-	Text    string
+	Name    string           `json:"name"`
+	Address resource.Address `json:"address,omitempty"` // empty for cluster.toml
+	Text    string           `json:"text"`
 }
 
 // Files returns the environment as people read it, with each hole as its

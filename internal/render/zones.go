@@ -49,9 +49,7 @@ func (r *renderer) renderZones() {
 		z.Sets = append(z.Sets, set)
 	}
 	for _, z := range r.env.Zones {
-		slices.SortFunc(z.Sets, func(a, b resource.RecordSet) int {
-			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Type, b.Type))
-		})
+		slices.SortFunc(z.Sets, zone.Compare)
 	}
 }
 
@@ -85,7 +83,7 @@ func (r *renderer) readZone(key string) {
 func (r *renderer) zoneOf(name string) *resource.Zone {
 	var best *resource.Zone
 	for i, z := range r.env.Zones {
-		if (name == z.Name || strings.HasSuffix(name, "."+z.Name)) && (best == nil || len(z.Name) > len(best.Name)) {
+		if zone.Contains(z.Name, name) && (best == nil || len(z.Name) > len(best.Name)) {
 			best = &r.env.Zones[i]
 		}
 	}

@@ -3,7 +3,11 @@
 // an existing thing match, and the Provider that speaks to an outside system.
 package resource
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Kind is the first element of an Address.
 type Kind string
@@ -21,6 +25,32 @@ const (
 	KindSecret   Kind = "secret"   // secret/DB_PASSWORD
 	KindService  Kind = "service"  // service/portal
 )
+
+// System is an outside system, named as messages name it.
+type System string
+
+// Each system has one Provider.
+const (
+	OpenStack      System = "OpenStack"
+	PowerDNS       System = "PowerDNS"
+	OrcaController System = "the controller"
+)
+
+// Kinds returns every kind, in the order in which a plan lists them.
+func Kinds() []Kind {
+	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM, KindZone, KindDNS, KindSecret, KindService}
+}
+
+// System returns the system that holds resources of this kind.
+func (k Kind) System() System {
+	switch k {
+	case KindZone, KindDNS:
+		return PowerDNS
+	case KindSecret, KindService:
+		return OrcaController
+	}
+	return OpenStack
+}
 
 // Address returns the address of the resource of this kind with the name.
 func (k Kind) Address(name ...string) Address {
@@ -40,4 +70,9 @@ func (a Address) Kind() Kind {
 func (a Address) Name() string {
 	_, name, _ := strings.Cut(string(a), "/")
 	return name
+}
+
+// Compare orders addresses by kind, as Kinds lists them, and then by name.
+func (a Address) Compare(b Address) int {
+	return cmp.Or(slices.Index(Kinds(), a.Kind())-slices.Index(Kinds(), b.Kind()), cmp.Compare(a, b))
 }

@@ -71,6 +71,14 @@ type SecretSource struct {
 	Path        string `json:"path,omitempty"`
 }
 
+// String names the source in a message.
+func (s SecretSource) String() string {
+	if s.File != "" {
+		return s.File
+	}
+	return fmt.Sprintf("Infisical (environment %s, folder %s)", s.Environment, s.Path)
+}
+
 // Cloud is the OpenStack side of an environment.
 type Cloud struct {
 	Name            string       `json:"name,omitempty"` // entry of clouds.yaml

@@ -1,6 +1,9 @@
 package resource
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // A Provider makes one outside system match the Run that it was made for.
 // A run calls Read on all providers at once, then Diff on each, then Apply for
@@ -49,3 +52,6 @@ type Options struct {
 	// Rotated lists init_only secrets whose new value the service has been given by hand.
 	Rotated []string `json:"rotated,omitempty"`
 }
+
+// Hint adds the way forward to an error, as full sentences on a line of their own.
+func Hint(err error, hint string) error { return fmt.Errorf("%w\n%s", err, hint) }

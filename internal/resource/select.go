@@ -14,15 +14,20 @@ func (o Options) Selects(a Address) bool {
 // Excludes reports whether --exclude names the address.
 func (o Options) Excludes(a Address) bool { return slices.ContainsFunc(o.Exclude, a.Matches) }
 
+// Touches reports whether the run could select something in the system.
+func (o Options) Touches(s System) bool {
+	return slices.ContainsFunc(Kinds(), func(k Kind) bool { return k.System() == s && o.MaySelect(k) })
+}
+
 // MaySelect reports whether the run could select some address of the kind.
 func (o Options) MaySelect(k Kind) bool {
 	whole := func(pattern string) bool {
 		kind, name, _ := strings.Cut(pattern, "/")
-		return Address(k).Matches(kind) && (name == "" || name == "*")
+		return k.matches(kind) && (name == "" || name == "*")
 	}
 	some := func(pattern string) bool {
 		kind, _, _ := strings.Cut(pattern, "/")
-		return Address(k).Matches(kind)
+		return k.matches(kind)
 	}
 	return !slices.ContainsFunc(o.Exclude, whole) && (len(o.Only) == 0 || slices.ContainsFunc(o.Only, some))
 }
@@ -30,13 +35,55 @@ func (o Options) MaySelect(k Kind) bool {
 // Matches reports whether a glob matches the address, or the address up to one
 // of its slashes: "dns" and "dns/*.example.com" both match dns/www.example.com/A.
 func (a Address) Matches(pattern string) bool {
-	pattern = strings.TrimSuffix(pattern, "/")
+	if pattern = strings.TrimSuffix(pattern, "/"); !strings.Contains(pattern, "/") {
+		return a.Kind().matches(pattern)
+	}
 	for s := string(a); ; s = s[:strings.LastIndexByte(s, '/')] {
-		if ok, _ := path.Match(pattern, s); ok {
+		if ok, _ := path.Match(pattern, s); ok || s == pattern {
 			return true
 		}
 		if !strings.Contains(s, "/") {
 			return false
 		}
 	}
+}
+
+// matches reports whether a glob names the kind. A zone counts as dns, so that
+// leaving out dns leaves PowerDNS alone.
+func (k Kind) matches(pattern string) bool {
+	ok, _ := path.Match(pattern, string(k))
+	return ok || k == KindZone && pattern == string(KindDNS)
+}
+
+// Addresses returns the address of every resource that the environment asks for.
+func (e *Environment) Addresses() []Address {
+	var all []Address
+	if e.Cloud != nil {
+		all = append(all, KindNetwork.Address(e.Cluster))
+		for _, vm := range e.VMs {
+			all = append(all, KindFirewall.Address(vm.Name), KindPort.Address(vm.Name), KindVM.Address(vm.Name))
+			if vm.PublicIP {
+				all = append(all, KindIP.Address(vm.Name))
+			}
+			for _, v := range vm.Volumes {
+				all = append(all, KindVolume.Address(vm.Name, v.Name))
+			}
+		}
+	}
+	for _, z := range e.Zones {
+		all = append(all, KindZone.Address(z.Name))
+		for _, set := range z.Sets {
+			all = append(all, set.Address())
+		}
+	}
+	for i := range e.Services {
+		all = append(all, KindService.Address(e.Services[i].Name))
+		for _, h := range e.Services[i].Holes() {
+			if h.Secret != "" {
+				all = append(all, KindSecret.Address(h.Secret))
+			}
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -174,3 +174,11 @@ func (s *Spec) Holes() []Hole {
 // AttemptVariable is added to a service's env to make the controller replace a
 // container that it believes to be current.
 const AttemptVariable = "ORCA_ATTEMPT"
+
+// A Revision is one version of a service, as the ledger keeps it.
+type Revision struct {
+	// Desired has its holes, so that it can be sent again with other values.
+	Desired Service `json:"desired"`
+	// Sent names each secret by its key on the controller.
+	Sent Spec `json:"sent"`
+}

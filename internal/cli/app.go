@@ -1,0 +1,120 @@
+// Package cli is the orca command: its flags, and the wiring of the other
+// packages. It alone reads the environment of the process.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/secret"
+)
+
+// An App is one run of the command, with all that it takes from outside.
+type App struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	// Dir is the working directory; "" is that of the process.
+	Dir string
+	// Interrupts, if set, delivers Ctrl-C.
+	Interrupts <-chan os.Signal
+	// Pace, if set, replaces the pauses between retries and polls, for servers
+	// that answer at once.
+	Pace time.Duration
+
+	out, log report.Printer
+	redactor secret.Redactor
+	start    string // -C
+	verbose  bool
+	guard    interruptGuard
+}
+
+// Main runs the command for this process and returns its exit status.
+func Main() int {
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	app := &App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Interrupts: interrupts}
+	return app.Run(context.Background(), os.Args[1:])
+}
+
+// Run runs the command and returns its exit status.
+func (a *App) Run(ctx context.Context, args []string) int {
+	a.out, a.log = a.printer(a.Stdout), a.printer(a.Stderr)
+	ctx, cancel := a.watchInterrupts(ctx)
+	defer cancel()
+
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	err := root.ExecuteContext(ctx)
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if err == nil {
+		return 0
+	}
+	for _, err := range multierror.Append(nil, multierror.Flatten(err)).Errors {
+		a.log.Error(a.redactor.Redact(err.Error()))
+	}
+	return 1
+}
+
+// An exitStatus ends a command that has said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func (a *App) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "orca",
+		Short: "Make an environment match one git tree of TOML",
+		Long: `Orca makes an environment match one git tree of TOML: OpenStack VMs, PowerDNS
+records, secrets from Infisical, and services on an Orca controller.`,
+		Example: `  orca init platform && cd platform
+  orca validate
+  orca plan --env prod`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVarP(&a.start, "directory", "C", "", "start in `DIR` instead of the working directory")
+	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log each request, without its headers or body")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
+	})
+	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand())
+	return root
+}
+
+func (a *App) printer(w io.Writer) report.Printer {
+	p := report.Printer{W: w}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && a.Getenv("TERM") != "dumb" {
+		p.Color = a.Getenv("NO_COLOR") == ""
+		p.Width, _, _ = term.GetSize(int(f.Fd()))
+	}
+	return p
+}
+
+// path resolves a path of the command line, after -C.
+func (a *App) path(name string) string {
+	for _, dir := range []string{a.start, a.Dir} {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(dir, name)
+		}
+	}
+	return filepath.Clean(name)
+}

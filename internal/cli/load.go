@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) envFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVarP(name, "env", "e", "", "the environment: a `NAME` in overlays/")
+}
+
+// withTree runs f on the tree around the working directory.
+func (a *App) withTree(f func(*tree.Tree) error) error {
+	dir, err := tree.Find(a.path("."))
+	if err != nil {
+		return err
+	}
+	t, err := tree.Load(dir)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	return f(t)
+}
+
+// withEnv runs f on a valid environment of that tree.
+func (a *App) withEnv(name string, f func(*tree.Tree, *resource.Environment) error) error {
+	return a.withTree(func(t *tree.Tree) error {
+		env, err := a.render(t, name)
+		if err != nil {
+			return err
+		}
+		return f(t, env)
+	})
+}
+
+// render returns an environment, having printed its warnings, or prints its
+// errors and fails.
+func (a *App) render(t *tree.Tree, name string) (*resource.Environment, error) {
+	if err := checkEnv(t, name); err != nil {
+		return nil, err
+	}
+	env, problems := render.Environment(t, name)
+	a.log.Problems(problems)
+	if problems.HasErrors() {
+		return nil, fmt.Errorf("%s has %s", name, tally(problems))
+	}
+	return env, nil
+}
+
+func checkEnv(t *tree.Tree, name string) error {
+	switch {
+	case name == "":
+		return resource.Hint(errors.New("which environment? Add --env NAME (with make, ENV=NAME)"), environments(t))
+	case !slices.Contains(t.Envs, name):
+		return resource.Hint(fmt.Errorf("there is no environment %q", name), environments(t))
+	}
+	return nil
+}
+
+func environments(t *tree.Tree) string {
+	if len(t.Envs) == 0 {
+		return "The tree has none: create overlays/<env>/overlay.toml."
+	}
+	return "The environments are " + strings.Join(t.Envs, ", ") + "."
+}
+
+func tally(problems diag.List) string {
+	return report.Count(problems.Count(diag.Error), "error") + " and " + report.Count(problems.Count(diag.Warning), "warning")
+}
+
+// choice is a flag that takes one of a few words. The first is the default.
+type choice struct {
+	words []string
+	value string
+}
+
+func formatFlag(cmd *cobra.Command, words ...string) *choice {
+	c := &choice{words: words, value: words[0]}
+	cmd.Flags().Var(c, "format", "the form of the result")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+	return c
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.words, "|") }
+
+func (c *choice) Set(word string) error {
+	if !slices.Contains(c.words, word) {
+		return fmt.Errorf("choose from %s", strings.Join(c.words, ", "))
+	}
+	c.value = word
+	return nil
+}

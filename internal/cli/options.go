@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// runFlags are the flags that plan and apply share.
+type runFlags struct {
+	env          string
+	format       *choice
+	options      resource.Options
+	allowDestroy []string
+	replace      []string
+}
+
+func (a *App) runFlags(cmd *cobra.Command) *runFlags {
+	f := &runFlags{format: formatFlag(cmd, "text", "json")}
+	a.envFlag(cmd, &f.env)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.options.Only, "only", nil, "only this kind, `ADDRESS` or glob")
+	flags.StringSliceVar(&f.options.Exclude, "exclude", nil, "not this kind, `ADDRESS` or glob")
+	flags.BoolVar(&f.options.Prune, "prune", false, "remove what the tree no longer has")
+	flags.StringSliceVar(&f.allowDestroy, "allow-destroy", nil, "accept the loss of the data at `ADDRESS`")
+	flags.StringSliceVar(&f.replace, "replace", nil, "rebuild the server `vm/NAME`")
+	flags.StringSliceVar(&f.options.Rotated, "rotated", nil, "the service already has the new value of the secret `NAME`")
+	return f
+}
+
+// parse checks the flags, as far as that goes without the live systems.
+func (f *runFlags) parse() (resource.Options, error) {
+	options := f.options
+	var kinds []string
+	for _, k := range resource.Kinds() {
+		kinds = append(kinds, string(k))
+	}
+	for _, pattern := range slices.Concat(options.Only, options.Exclude, f.allowDestroy, f.replace) {
+		kind, _, _ := strings.Cut(pattern, "/")
+		_, err := path.Match(pattern, "")
+		if err != nil || !slices.ContainsFunc(kinds, func(k string) bool { return resource.Address(k).Matches(kind) }) {
+			return options, resource.Hint(fmt.Errorf("%q is not a kind, an address or a glob", pattern),
+				"An address starts with its kind, as in service/portal. "+diag.Suggest(kind, kinds))
+		}
+	}
+	for _, address := range f.allowDestroy {
+		options.AllowDestroy = append(options.AllowDestroy, resource.Address(address))
+	}
+	for _, address := range f.replace {
+		if resource.Address(address).Kind() != resource.KindVM {
+			return options, resource.Hint(fmt.Errorf("%s cannot be replaced on request", address), "--replace takes vm/NAME.")
+		}
+		options.Replace = append(options.Replace, resource.Address(address))
+	}
+	return options, nil
+}

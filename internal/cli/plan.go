@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+type planFlags struct {
+	*runFlags
+	offline, detailed bool
+}
+
+func (a *App) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan --env NAME",
+		Short: "Show what an apply would change",
+		Long: `Plan renders the environment into .orca-out/. With ORCA_API_URL set it then reads
+the live systems, never writing, and prints the changes. Without it, or with
+--offline, it prints the merged definitions and contacts nothing.`,
+		Example: `  orca plan --env stage
+  orca plan --env prod --only service/portal
+  orca plan --env prod --detailed-exitcode --format json`,
+		Args: cobra.NoArgs,
+	}
+	f := planFlags{runFlags: a.runFlags(cmd)}
+	cmd.Flags().BoolVar(&f.offline, "offline", false, "contact nothing, even with ORCA_API_URL set")
+	cmd.Flags().BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		f.offline = f.offline || a.Getenv("ORCA_API_URL") == ""
+		if f.offline && f.detailed {
+			return resource.Hint(errors.New("an offline plan cannot tell whether there are changes"), "--detailed-exitcode needs ORCA_API_URL, and no --offline.")
+		}
+		return a.withTree(func(t *tree.Tree) error { return a.plan(cmd.Context(), t, f) })
+	}
+	return cmd
+}
+
+func (a *App) plan(ctx context.Context, t *tree.Tree, f planFlags) error {
+	options, err := f.parse()
+	if err != nil {
+		return err
+	}
+	if f.env != "" && !slices.Contains(t.Envs, f.env) {
+		return a.planNothing(t, f)
+	}
+	env, err := a.render(t, f.env)
+	if err != nil {
+		return err
+	}
+	files := render.Files(env)
+	if err := render.Write(t.Dir, env.Name, files); err != nil {
+		return fmt.Errorf("writing %s: %w", render.OutDir, err)
+	}
+	if f.offline {
+		return a.planOffline(env, files, options, f.format.value)
+	}
+	s, err := a.connect(t, env, options)
+	if err != nil {
+		return err
+	}
+	p, err := s.plan(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.printPlan(p, f.format.value); err != nil {
+		return err
+	}
+	switch {
+	case !p.Sound():
+		return obstacles(p, false)
+	case f.detailed && len(p.Changes) > 0:
+		return exitStatus(2)
+	}
+	return nil
+}
+
+// planNothing lets a pipeline plan an environment that a branch has yet to add.
+func (a *App) planNothing(t *tree.Tree, f planFlags) error {
+	text := fmt.Sprintf("Nothing to do: there is no %s. %s", tree.OverlayFile(f.env), environments(t))
+	if f.format.value == "text" {
+		a.out.Printf("%s\n", text)
+		return nil
+	}
+	return a.printPlan(plan.Make(&resource.Environment{Name: f.env}, resource.Options{}, resource.Diff{Notices: []resource.Notice{{Message: text}}}), f.format.value)
+}
+
+func (a *App) printPlan(p *plan.Plan, format string) error {
+	if format == "json" {
+		return report.JSON(a.out, p)
+	}
+	a.out.Plan(p)
+	return nil
+}
+
+// obstacles returns what keeps a plan from being applied, as one error each.
+func obstacles(p *plan.Plan, withConsent bool) error {
+	var errs *multierror.Error
+	for _, o := range p.Obstacles {
+		if withConsent || !o.Consent {
+			errs = multierror.Append(errs, errors.New(report.Obstacle(o)))
+		}
+	}
+	return errs.ErrorOrNil()
+}

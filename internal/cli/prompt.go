@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"yourplatform.com/orca/internal/resource"
+)
+
+func (a *App) interactive() bool {
+	f, ok := a.Stdin.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// needTerminal refuses a command that would have to ask and cannot.
+func (a *App) needTerminal(yes bool) error {
+	if yes || a.interactive() {
+		return nil
+	}
+	return resource.Hint(errors.New("there is no terminal on which to ask for confirmation"), "Add --yes (with make, YES=1) to go ahead without asking.")
+}
+
+// ask returns the line that the operator types.
+func (a *App) ask(ctx context.Context, question string) (string, error) {
+	a.log.Printf("\n%s ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.Stdin).ReadString('\n')
+		answer <- strings.TrimSpace(line)
+	}()
+	select {
+	case line := <-answer:
+		return line, nil
+	case <-ctx.Done():
+		a.log.Printf("\n")
+		return "", context.Cause(ctx)
+	}
+}
+
+var errDeclined = errors.New("not confirmed, so nothing was changed")
+
+func (a *App) confirm(ctx context.Context, question string) error {
+	answer, err := a.ask(ctx, question+" [yes/no]")
+	if err == nil && !strings.EqualFold(answer, "yes") && !strings.EqualFold(answer, "y") {
+		return errDeclined
+	}
+	return err
+}

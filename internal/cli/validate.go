@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) validateCommand() *cobra.Command {
+	var name string
+	var strict bool
+	cmd := &cobra.Command{
+		Use:   "validate",
+		Short: "Check the tree, offline",
+		Long: `Validate checks every file and every environment, and reports all problems in
+one run. It contacts nothing and needs no credentials.`,
+		Example: `  orca validate
+  orca validate --env prod --strict`,
+		Args: cobra.NoArgs,
+	}
+	a.envFlag(cmd, &name)
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return a.withTree(func(t *tree.Tree) error {
+			envs, problems, err := validate(t, name)
+			if err != nil {
+				return err
+			}
+			a.log.Problems(problems)
+			if problems.HasErrors() || strict && len(problems) > 0 {
+				return fmt.Errorf("the tree has %s", tally(problems))
+			}
+			for _, env := range envs {
+				a.out.Printf("%s: %s\n", env.Name, contents(env))
+			}
+			a.out.Printf("Valid: %s, %s.\n", report.Count(len(t.Services), "service definition"), report.Count(len(problems), "warning"))
+			return nil
+		})
+	}
+	return cmd
+}
+
+func validate(t *tree.Tree, name string) ([]*resource.Environment, diag.List, error) {
+	if name == "" {
+		envs, problems := render.All(t)
+		return envs, problems, nil
+	}
+	if err := checkEnv(t, name); err != nil {
+		return nil, nil, err
+	}
+	env, problems := render.Environment(t, name)
+	return []*resource.Environment{env}, problems, nil
+}
+
+// contents says in a few words what an environment has.
+func contents(env *resource.Environment) string {
+	var held, forwarders, sets int
+	for i := range env.Services {
+		if env.Services[i].Held != "" {
+			held++
+		}
+		if env.Services[i].Cause != "" {
+			forwarders++
+		}
+	}
+	for _, z := range env.Zones {
+		sets += len(z.Sets)
+	}
+	text := report.Count(len(env.Services)-forwarders, "service")
+	for _, part := range []struct {
+		n    int
+		noun string
+	}{{forwarders, "forwarder"}, {len(env.VMs), "VM"}, {sets, "record set"}} {
+		if part.n > 0 {
+			text += ", " + report.Count(part.n, part.noun)
+		}
+	}
+	if held > 0 {
+		text += fmt.Sprintf("; %d held", held)
+	}
+	return text
+}

@@ -1,0 +1,48 @@
+// Package git asks the git command about the repository that holds a tree.
+package git
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+func run(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "git", args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Env = append(cmd.Environ(), env...)
+	out, err := cmd.Output()
+	if message := strings.TrimSpace(stderr.String()); err != nil && message != "" {
+		return "", fmt.Errorf("git: %s", strings.TrimPrefix(message, "fatal: "))
+	}
+	return strings.TrimSuffix(string(out), "\n"), err
+}
+
+// Export writes the folder dir, as it was at ref, somewhere under scratch and
+// returns its path. The repository's own index and work tree are not touched.
+func Export(ctx context.Context, dir, ref, scratch string) (string, error) {
+	gitDir, err := run(ctx, dir, nil, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return "", err
+	}
+	commit, err := run(ctx, dir, nil, "rev-parse", "--quiet", "--verify", "--end-of-options", ref+"^{commit}")
+	if err != nil {
+		return "", fmt.Errorf("git has no commit %q", ref)
+	}
+	root := filepath.Join(scratch, "tree")
+	if err := os.Mkdir(root, 0o700); err != nil {
+		return "", err
+	}
+	folder, err := run(ctx, dir, nil, "rev-parse", "--quiet", "--verify", commit+":./")
+	if err != nil {
+		return root, ctx.Err() // the folder did not exist then
+	}
+	env := []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + root, "GIT_INDEX_FILE=" + filepath.Join(scratch, "index")}
+	_, err = run(ctx, root, env, "read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", folder)
+	return root, err
+}

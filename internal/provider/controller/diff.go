@@ -1,0 +1,223 @@
+package controller
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// Diff compares services by their receipts and by what status shows.
+func (p *Provider) Diff() resource.Diff {
+	var d resource.Diff
+	p.diffSecrets(&d)
+	p.diffUnwanted(&d)
+	removals := map[string][]resource.Address{} // by VM
+	for _, c := range d.Changes {
+		if c.Action == resource.Delete {
+			removals[c.VM] = append(removals[c.VM], c.Address)
+		}
+	}
+
+	var disturbing []string
+	unready := map[string][]string{} // services by node
+	for _, s := range p.wanted() {
+		m := p.compare(s)
+		c, changes := p.change(m)
+		if !changes {
+			continue
+		}
+		// What is removed may hold the host port or the domain that this one takes.
+		if s.HostPort != 0 || len(s.ExtraPorts)+len(s.Hostnames()) > 0 {
+			c.After = append(c.After, removals[c.VM]...)
+		}
+		d.Add(c)
+		if m.disturbs() {
+			disturbing = append(disturbing, s.Name)
+		}
+		if m.sends() {
+			p.checkInitOnly(&d, m, c)
+			p.checkDependencies(&d, s)
+			unready[s.Node()] = append(unready[s.Node()], s.Name)
+		}
+	}
+	p.addRestarts(&d, disturbing)
+	p.checkNodes(&d, unready)
+	if p.ledgerErr != nil {
+		d.Noticef("", "the ledger could not be read, so changes to services show less detail: %v", p.ledgerErr)
+	}
+	return d
+}
+
+func (p *Provider) diffSecrets(d *resource.Diff) {
+	stored := map[string]bool{}
+	for _, key := range p.store.valueKeys() {
+		stored[secretOf(key)] = true
+	}
+	uses := p.wantedSecrets()
+	for _, name := range slices.Sorted(maps.Keys(uses)) {
+		use, at := uses[name], resource.KindSecret.Address(name)
+		value, exists := p.values[name]
+		users := "used by " + list(use.services)
+		switch {
+		case !exists:
+			hint := "Add it there."
+			if near := diag.Nearest(name, slices.Collect(maps.Keys(p.values))); near != "" {
+				hint = fmt.Sprintf("Add it there. Or did you mean %s?", near)
+			}
+			d.Block("", fmt.Sprintf("secret %s, %s, is not in %s", name, users, p.run.Env.Secrets), hint)
+		case !utf8.ValidString(value.Reveal()) || strings.Contains(value.Reveal(), "\x00"):
+			d.Block("", fmt.Sprintf("secret %s, %s, is not text", name, users), "A variable cannot hold it. Store it in base64.")
+		case !slices.ContainsFunc(use.forms, func(h resource.Hole) bool { return !p.store.has(p.key(h)) }):
+		case stored[name]:
+			d.Add(resource.Change{Address: at, Action: resource.Update, Reason: "a new value, " + users})
+		default:
+			d.Add(resource.Change{Address: at, Action: resource.Create, Reason: users})
+		}
+	}
+}
+
+// diffUnwanted deals with the services that the tree does not ask for.
+func (p *Provider) diffUnwanted(d *resource.Diff) {
+	for i := range p.run.Env.Services {
+		switch s := &p.run.Env.Services[i]; {
+		case s.Held != "" && p.services[s.Name] != nil:
+			d.Noticef(address(s.Name), "held, and left as it runs: %s", s.Held)
+		case s.Held != "":
+			d.Noticef(address(s.Name), "held: %s", s.Held)
+		}
+	}
+	dependents := p.dependents()
+	for _, name := range slices.Sorted(maps.Keys(p.services)) {
+		status, at := p.services[name], address(name)
+		switch r, ours := p.store.receipt(name); {
+		case p.run.Env.Service(name) != nil:
+		case !ours:
+			d.Noticef(at, "not in the tree and not deployed by orca, so it is left alone")
+		case !p.prunes(name):
+			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
+		case !p.cluster.atLeast(removeVersion):
+			d.Noticef(at, "no longer in the tree, but this controller cannot remove it")
+			d.Block(at, fmt.Sprintf("controller %s cannot remove a service; that takes %s", p.cluster.Version, removeVersion), "Upgrade the controller, or apply without --prune.")
+		default:
+			c := resource.Change{Address: at, Action: resource.Delete, VM: status.Node, Found: found(status, r), Fields: []resource.Field{resource.Removed("image", status.Image)}}
+			if r.data != noData {
+				c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s", volumeName(name), nodeName(status.Node))
+			} else if r.protect {
+				c.DataLoss = "the service is protected"
+			}
+			for _, dependent := range dependents[name] {
+				c.After = append(c.After, address(dependent))
+			}
+			d.Add(c)
+		}
+	}
+}
+
+// dependents returns who depends on each service, by the controller's records.
+func (p *Provider) dependents() map[string][]string {
+	dependents := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(p.services)) {
+		for _, dependency := range p.services[name].DependsOn {
+			dependents[dependency] = append(dependents[dependency], name)
+		}
+	}
+	return dependents
+}
+
+// addRestarts adds what the controller does on its own: when it creates,
+// replaces or scales a service, it restarts every running one that depends on
+// it, directly or not, ours or not.
+func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
+	index := map[resource.Address]int{}
+	for i, c := range d.Changes {
+		index[c.Address] = i
+	}
+	dependents := p.dependents()
+	causes := map[string][]string{}
+	for _, cause := range disturbing {
+		seen := map[string]bool{cause: true}
+		for queue := slices.Clone(dependents[cause]); len(queue) > 0; queue = queue[1:] {
+			name := queue[0]
+			if seen[name] {
+				continue
+			}
+			seen[name], queue = true, append(queue, dependents[name]...)
+			i, changes := index[address(name)]
+			if status := p.services[name]; status.Running == 0 || changes && d.Changes[i].Action == resource.Delete {
+				continue
+			}
+			causes[name] = append(causes[name], cause)
+			c := &d.Changes[index[address(cause)]]
+			c.Disrupts = append(c.Disrupts, address(name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(causes)) {
+		reason := "it depends on " + list(causes[name])
+		if i, changes := index[address(name)]; changes {
+			if c := &d.Changes[i]; !c.Restarts {
+				c.Restarts, c.Reason = true, strings.TrimPrefix(c.Reason+"; "+reason, "; ")
+			}
+			continue
+		}
+		c := resource.Change{Address: address(name), Action: resource.Restart, VM: p.services[name].Node, Restarts: true, Reason: reason}
+		for _, dependency := range slices.Concat(causes[name], p.services[name].DependsOn) {
+			c.After = append(c.After, address(dependency))
+		}
+		d.Add(c)
+	}
+}
+
+// checkInitOnly stops a new password from reaching a database that would ignore
+// it, while its clients switch to it.
+func (p *Provider) checkInitOnly(d *resource.Diff, m match, c resource.Change) {
+	if m.status == nil || !m.ours || c.Action == resource.Replace {
+		return
+	}
+	for _, variable := range m.InitOnly {
+		for _, h := range m.Env[variable].Holes() {
+			_, exists := p.values[h.Secret]
+			confirmed := slices.Contains(p.run.Options.Rotated, h.Secret) || slices.Contains(p.run.Options.Rotated, variable)
+			if exists && !confirmed && !slices.Contains(p.users[p.key(h)], m.Name) {
+				d.Ask(c.Address, fmt.Sprintf("secret %s has a new value, but %s is init_only: it is read only when the data is new", h.Secret, variable),
+					fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", m.Name, h.Secret))
+			}
+		}
+	}
+}
+
+func (p *Provider) checkDependencies(d *resource.Diff, s *resource.Service) {
+	for _, name := range s.DependsOn {
+		if status := p.services[name]; !p.run.Options.Selects(address(name)) && (status == nil || status.State != running) {
+			d.Block(address(s.Name), fmt.Sprintf("it depends on %s, which is not running and which this run leaves out", name), "Select that too.")
+		}
+	}
+}
+
+func (p *Provider) checkNodes(d *resource.Diff, services map[string][]string) {
+	for _, pin := range slices.Sorted(maps.Keys(services)) {
+		switch why, hint := p.cluster.unready(pin); {
+		case why == "":
+		case p.run.Facts.Down(pin) && p.run.Options.Selects(resource.KindVM.Address(pin)):
+			d.Noticef(resource.KindVM.Address(pin), "its services wait until its agent has joined the controller")
+		default:
+			d.Block("", fmt.Sprintf("%s, so %s cannot be sent", why, list(services[pin])), hint)
+		}
+	}
+}
+
+// list joins names for a sentence, and counts those that would make it long.
+func list(names []string) string {
+	const most = 4
+	switch n := len(names); {
+	case n > most+1:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), n-most)
+	case n > 1:
+		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
+	}
+	return strings.Join(names, "")
+}

@@ -1,0 +1,207 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// Plan prints a plan for a reviewer: the changes by VM, the notices, what loses
+// data, and one line that sums it up.
+func (p Printer) Plan(pl *plan.Plan) {
+	p.Printf("Environment %s, cluster %s\n", p.paint(bold, harmless(pl.Env)), harmless(pl.Cluster))
+	for _, g := range groups(pl.Changes) {
+		p.Printf("\n%s\n", p.paint(bold, harmless(g.title)))
+		for _, c := range g.changes {
+			p.change(c)
+		}
+	}
+	if len(pl.Notices) > 0 {
+		p.Printf("\n%s\n", p.paint(bold, "Notices"))
+		for _, n := range pl.Notices {
+			p.paragraph("  ", 2, 6, about(n.Address, n.Message))
+		}
+	}
+	if losses := dataLosses(pl); len(losses) > 0 {
+		p.Printf("\n%s\n", p.paint(red, p.paint(bold, "Data loss")))
+		for _, c := range losses {
+			p.paragraph("  "+p.paint(red, "!")+" ", 4, 6, about(c.Address, c.DataLoss))
+		}
+	}
+	if asks := consents(pl); len(asks) > 0 {
+		p.Printf("\n%s\n", p.paint(bold, "Needs your consent"))
+		for _, text := range asks {
+			p.paragraph("  ", 2, 6, text)
+		}
+	}
+	p.Printf("\n%s\n", p.paint(bold, Summary(pl)))
+}
+
+func about(a resource.Address, text string) string {
+	if a == "" {
+		return text
+	}
+	return string(a) + ": " + text
+}
+
+func dataLosses(pl *plan.Plan) []resource.Change {
+	return slices.DeleteFunc(slices.Clone(pl.Changes), func(c resource.Change) bool { return c.DataLoss == "" })
+}
+
+// consents returns what apply will ask for. A loss of data has been described already.
+func consents(pl *plan.Plan) (asks []string) {
+	losses := dataLosses(pl)
+	for _, o := range pl.Obstacles {
+		switch {
+		case !o.Consent:
+		case slices.ContainsFunc(losses, func(c resource.Change) bool { return c.Address == o.Address && c.DataLoss == o.Message }):
+			asks = append(asks, "--allow-destroy "+string(o.Address))
+		default:
+			asks = append(asks, Obstacle(o))
+		}
+	}
+	return asks
+}
+
+// Obstacle returns what is in the way and, on a second line, the way forward.
+func Obstacle(o resource.Obstacle) string {
+	return strings.TrimSpace(about(o.Address, o.Message) + "\n" + o.Hint)
+}
+
+// Summary returns the plan in one line.
+func Summary(pl *plan.Plan) string {
+	var parts []string
+	for _, action := range []resource.Action{resource.Create, resource.Update, resource.Restart, resource.Replace, resource.Delete} {
+		if n := pl.Count(action); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d to %s", n, action))
+		}
+	}
+	switch {
+	case !pl.Sound():
+		return "The plan is incomplete and cannot be applied."
+	case len(parts) == 0:
+		return "No changes."
+	}
+	return "Plan: " + strings.Join(parts, ", ") + "."
+}
+
+type group struct {
+	title   string
+	changes []resource.Change
+}
+
+// groups sorts changes under their VM, and the others under their system.
+func groups(changes []resource.Change) []group {
+	type heading struct {
+		rank  int
+		title string
+	}
+	byHeading := map[heading][]resource.Change{}
+	for _, c := range changes {
+		h := heading{1, c.VM}
+		switch kind := c.Address.Kind(); {
+		case c.VM != "":
+		case kind == resource.KindService:
+			h = heading{2, "Services"}
+		case kind == resource.KindSecret:
+			h = heading{3, "Secrets"}
+		case kind.System() == resource.PowerDNS:
+			h = heading{4, "DNS"}
+		default:
+			h = heading{0, "Network"}
+		}
+		byHeading[h] = append(byHeading[h], c)
+	}
+	var sorted []group
+	for _, h := range slices.SortedFunc(maps.Keys(byHeading), func(a, b heading) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.title, b.title)) }) {
+		slices.SortFunc(byHeading[h], func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
+		sorted = append(sorted, group{h.title, byHeading[h]})
+	}
+	return sorted
+}
+
+func symbol(a resource.Action) (string, style) {
+	switch a {
+	case resource.Create:
+		return "+", green
+	case resource.Update:
+		return "~", yellow
+	case resource.Restart:
+		return "*", cyan
+	case resource.Replace:
+		return "!", red
+	}
+	return "-", red
+}
+
+// effect returns the action, and for an update whether something goes down.
+func effect(c resource.Change) string {
+	isService := c.Address.Kind() == resource.KindService
+	switch {
+	case c.Action != resource.Update:
+		return string(c.Action)
+	case c.Restarts && isService:
+		return "update, restarts the container"
+	case c.Restarts:
+		return "update, restarts the server"
+	case isService:
+		return "update, no restart"
+	}
+	return "update"
+}
+
+// remarks returns the lines that explain a change.
+func remarks(c resource.Change) (lines []string) {
+	if c.Reason != "" {
+		lines = append(lines, c.Reason)
+	}
+	if c.Cause != "" {
+		lines = append(lines, "from "+c.Cause)
+	}
+	if len(c.Disrupts) > 0 && c.Address.Kind() == resource.KindService {
+		lines = append(lines, "restarts with it: "+joinAddresses(c.Disrupts))
+	} else if len(c.Disrupts) > 0 {
+		lines = append(lines, "goes down with it: "+joinAddresses(c.Disrupts))
+	}
+	return lines
+}
+
+// fieldText returns a field's sign and its values.
+func fieldText(f resource.Field) (sign string, s style, text string) {
+	switch {
+	case f.Old == nil:
+		return "+", green, value(*f.New)
+	case f.New == nil:
+		return "-", red, value(*f.Old)
+	case *f.Old == *f.New:
+		return "~", yellow, value(*f.New)
+	}
+	return "~", yellow, value(*f.Old) + " -> " + value(*f.New)
+}
+
+func (p Printer) change(c resource.Change) {
+	sign, s := symbol(c.Action)
+	p.Printf("  %s %s  %s\n", p.paint(s, sign), harmless(string(c.Address)), p.paint(s, "("+effect(c)+")"))
+	for _, f := range c.Fields {
+		sign, s, text := fieldText(f)
+		line, note := value(f.Name)+": "+text, ""
+		if f.Note != "" {
+			note = "  (" + harmless(f.Note) + ")"
+		}
+		// A value is never broken, so that it can be copied, but its parts get a line each.
+		if tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }; tooLong(line) && sign == "~" && *f.Old != *f.New {
+			line = fmt.Sprintf("%s:\n             %s\n          -> %s", value(f.Name), value(*f.Old), value(*f.New))
+		} else if note != "" && tooLong(line+note) {
+			line += "\n        "
+		}
+		p.Printf("      %s %s%s\n", p.paint(s, sign), line, p.paint(faint, note))
+	}
+	for _, line := range remarks(c) {
+		p.paragraph("      ", 6, 8, line)
+	}
+}

@@ -1,0 +1,27 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"yourplatform.com/orca/internal/diag"
+)
+
+// Problems prints each problem as a compiler would, then the way forward.
+func (p Printer) Problems(problems diag.List) {
+	for _, problem := range problems {
+		severity := p.paint(red, "error:")
+		if problem.Severity == diag.Warning {
+			severity = p.paint(yellow, "warning:")
+		}
+		place := fmt.Sprintf("%s:%d:%d:", harmless(problem.File), problem.Line, problem.Column)
+		p.paragraph(p.paint(bold, place)+" "+severity+" ", len(place)+len(problem.Severity)+3, 2, summary(problem)+"\n"+problem.Hint)
+	}
+}
+
+func summary(problem *diag.Problem) string {
+	if len(problem.Envs) == 0 {
+		return problem.Summary
+	}
+	return fmt.Sprintf("%s (in %s)", problem.Summary, strings.Join(problem.Envs, ", "))
+}

@@ -1,0 +1,69 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"yourplatform.com/orca/internal/apply"
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// Progress prints what an apply is doing. Each line starts with the thing it
+// concerns, so that parallel output can be read and searched.
+type Progress struct {
+	Printer
+	// Redact hides secrets in what servers have said.
+	Redact func(string) string
+
+	mu sync.Mutex
+}
+
+// Started implements apply.Observer.
+func (p *Progress) Started(step plan.Step) { p.Progressed(step, doing(step)) }
+
+// Progressed implements apply.Observer.
+func (p *Progress) Progressed(step plan.Step, note string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.Printf("%s\n", harmless(step.Name()+": "+p.Redact(note)))
+}
+
+// Ended implements apply.Observer.
+func (p *Progress) Ended(o apply.Outcome) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if o.Err != nil {
+		reason, _, _ := strings.Cut(p.Redact(o.Err.Error()), "\n")
+		p.Printf("%s: %s %s\n", harmless(o.Name()), p.paint(red, "failed:"), harmless(reason))
+		return
+	}
+	p.Printf("%s: %s in %s\n", harmless(o.Name()), p.paint(green, done(o.Step)), elapsed(o.Took))
+}
+
+func verb(step plan.Step) string {
+	if len(step.Changes) > 1 {
+		return string(resource.Update)
+	}
+	return string(step.Changes[0].Action)
+}
+
+func doing(step plan.Step) string { return strings.TrimSuffix(verb(step), "e") + "ing" + size(step) }
+
+func done(step plan.Step) string { return strings.TrimSuffix(verb(step), "e") + "ed" + size(step) }
+
+func size(step plan.Step) string {
+	if len(step.Changes) == 1 {
+		return ""
+	}
+	return " with " + Count(len(step.Changes), "change")
+}
+
+func elapsed(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

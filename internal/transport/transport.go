@@ -1,0 +1,158 @@
+// Package transport is the HTTP client that every provider uses. Each request
+// has a timeout, reads are retried, 429 is honoured, and a response reaches its
+// caller whole or not at all.
+package transport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	defaultTimeout = time.Minute
+	maxBody        = 256 << 20
+	readTries      = 3
+	limitedTries   = 8 // of a request that keeps getting 429
+	maxRetryAfter  = 2 * time.Minute
+)
+
+// Options adjust a client. The zero value is ready for use.
+type Options struct {
+	// Base makes the connections. Default: a copy of http.DefaultTransport.
+	Base http.RoundTripper
+	// Backoff is the pause before the first retry. Default: 200 ms.
+	Backoff time.Duration
+	// Log, if set, is told of each request. It is given no header and no body.
+	Log func(line string)
+}
+
+// New returns a client.
+func New(o Options) *http.Client {
+	if o.Base == nil {
+		base := http.DefaultTransport.(*http.Transport).Clone()
+		base.MaxIdleConnsPerHost = 32
+		o.Base = base
+	}
+	if o.Backoff == 0 {
+		o.Backoff = 200 * time.Millisecond
+	}
+	return &http.Client{Transport: &roundTripper{o}, CheckRedirect: checkRedirect}
+}
+
+// checkRedirect keeps credentials where they were sent. net/http would drop
+// only Authorization, not X-API-Key or X-Auth-Token, and would resend the body.
+// It would also turn a redirected write into a GET, whose 200 looks like success.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	switch first := via[0]; {
+	case req.URL.Host != first.URL.Host || req.URL.Scheme != first.URL.Scheme:
+		return fmt.Errorf("not following a redirect to %s://%s; if the API is there, use that address", req.URL.Scheme, req.URL.Host)
+	case req.Method != first.Method:
+		return fmt.Errorf("not following a redirect that turns %s into %s", first.Method, req.Method)
+	case len(via) >= 5:
+		return errors.New("too many redirects")
+	}
+	return nil
+}
+
+type timeoutKey struct{}
+
+// WithTimeout returns a context whose requests may each take this long instead
+// of a minute.
+func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
+	return context.WithValue(ctx, timeoutKey{}, timeout)
+}
+
+type roundTripper struct{ Options }
+
+func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: t.Backoff, Multiplier: 3, RandomizationFactor: 0.2, MaxInterval: 30 * time.Second}
+	pauses.Reset()
+	for try := 1; ; try++ {
+		start := time.Now()
+		resp, err := t.once(req, try)
+		if t.Log != nil {
+			t.Log(describe(req, resp, err, time.Since(start)))
+		}
+		pause, again := retryAfter(req, resp, err, try)
+		if !again {
+			return resp, err
+		}
+		if err := Sleep(req.Context(), max(pause, pauses.NextBackOff())); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// once sends the request and reads all of the answer.
+func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) {
+	timeout, ok := req.Context().Value(timeoutKey{}).(time.Duration)
+	if !ok {
+		timeout = defaultTimeout
+	}
+	ctx, cancel := context.WithTimeoutCause(req.Context(), timeout, fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded))
+	defer cancel()
+	req = req.Clone(ctx)
+	if try > 1 && req.GetBody != nil {
+		var err error
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	resp, err := t.Base.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxBody))
+	if err != nil {
+		return nil, fmt.Errorf("the answer was cut off: %w", err)
+	}
+	whole := *resp
+	whole.Body = io.NopCloser(bytes.NewReader(body))
+	return &whole, nil
+}
+
+// retryAfter says whether to send the request again, and the least pause. A
+// write is repeated only after 429, which says that it had no effect.
+func retryAfter(req *http.Request, resp *http.Response, err error, try int) (time.Duration, bool) {
+	if err == nil && resp.StatusCode == http.StatusTooManyRequests {
+		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+		pause := time.Duration(seconds) * time.Second
+		if at, err := http.ParseTime(resp.Header.Get("Retry-After")); err == nil {
+			pause = time.Until(at)
+		}
+		replayable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
+		return pause, replayable && try < limitedTries && pause <= maxRetryAfter
+	}
+	isRead := req.Method == http.MethodGet || req.Method == http.MethodHead
+	if err != nil {
+		return 0, isRead && try < readTries && req.Context().Err() == nil && !errors.Is(err, context.DeadlineExceeded)
+	}
+	return 0, isRead && try < readTries && resp.StatusCode >= http.StatusInternalServerError
+}
+
+func describe(req *http.Request, resp *http.Response, err error, took time.Duration) string {
+	result := fmt.Sprint(err)
+	if err == nil {
+		result = strconv.Itoa(resp.StatusCode)
+	}
+	return fmt.Sprintf("%s %s: %s (%s)", req.Method, req.URL.Redacted(), result, took.Round(time.Millisecond))
+}
+
+// Sleep waits for d, or until the context ends, whose cause it then returns.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
