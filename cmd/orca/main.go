@@ -2,9 +2,10 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"yourplatform.com/orca/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { os.Exit(cli.New().Run(context.Background(), os.Args[1:])) }

@@ -42,12 +42,11 @@ type App struct {
 	guard    interruptGuard
 }
 
-// Main runs the command for this process and returns its exit status.
-func Main() int {
+// New returns the App of this process.
+func New() *App {
 	interrupts := make(chan os.Signal, 2)
 	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	app := &App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Interrupts: interrupts}
-	return app.Run(context.Background(), os.Args[1:])
+	return &App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, Interrupts: interrupts}
 }
 
 // Run runs the command and returns its exit status.

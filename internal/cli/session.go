@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,12 +42,8 @@ type session struct {
 // that is missing.
 func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.Options) (*session, error) {
 	s := &session{app: a, tree: t, run: &resource.Run{Env: env, Options: options}, providers: map[resource.System]resource.Provider{}}
-	transportOptions := transport.Options{Backoff: a.Pace}
-	if a.verbose {
-		transportOptions.Log = func(line string) { a.log.Printf("%s\n", a.redactor.Redact(line)) }
-	}
-	s.http = transport.New(transportOptions)
-	dir := env.Ledger
+	s.http = transport.New(a.transportOptions())
+	dir := cmp.Or(a.Getenv("ORCA_LEDGER_URL"), env.Ledger)
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(t.Dir, dir)
 	}
@@ -88,6 +86,11 @@ func (s *session) addOpenStack() {
 		s.app.credential(name)
 	}
 	cfg := openstack.Config{Getenv: s.app.Getenv, HTTP: s.http, Poll: s.app.Pace}
+	cfg.HTTPWithTLS = func(config *tls.Config) *http.Client {
+		options := s.app.transportOptions()
+		options.TLS = config
+		return transport.New(options)
+	}
 	if s.controller != nil {
 		cfg.AwaitNode = func(ctx context.Context, vm string) error { return s.controller.AwaitNode(ctx, vm, func(string) {}) }
 	}
@@ -147,6 +150,14 @@ func (s *session) plan(ctx context.Context) (*plan.Plan, error) {
 
 func (s *session) finish(ctx context.Context) error {
 	return s.each("tidying", func(p resource.Provider) error { return p.Finish(ctx) })
+}
+
+func (a *App) transportOptions() transport.Options {
+	options := transport.Options{Backoff: a.Pace}
+	if a.verbose {
+		options.Log = func(line string) { a.log.Printf("%s\n", a.redactor.Redact(line)) }
+	}
+	return options
 }
 
 // credential reads a variable that must not be shown.

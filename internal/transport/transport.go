@@ -6,6 +6,7 @@ package transport
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -26,8 +27,8 @@ const (
 
 // Options adjust a client. The zero value is ready for use.
 type Options struct {
-	// Base makes the connections. Default: a copy of http.DefaultTransport.
-	Base http.RoundTripper
+	// TLS, if set, replaces the system's trust.
+	TLS *tls.Config
 	// Backoff is the pause before the first retry. Default: 200 ms.
 	Backoff time.Duration
 	// Log, if set, is told of each request. It is given no header and no body.
@@ -36,15 +37,12 @@ type Options struct {
 
 // New returns a client.
 func New(o Options) *http.Client {
-	if o.Base == nil {
-		base := http.DefaultTransport.(*http.Transport).Clone()
-		base.MaxIdleConnsPerHost = 32
-		o.Base = base
-	}
+	base := http.DefaultTransport.(*http.Transport).Clone()
+	base.MaxIdleConnsPerHost, base.TLSClientConfig = 32, o.TLS
 	if o.Backoff == 0 {
 		o.Backoff = 200 * time.Millisecond
 	}
-	return &http.Client{Transport: &roundTripper{o}, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: &roundTripper{o, base}, CheckRedirect: checkRedirect}
 }
 
 // checkRedirect keeps credentials where they were sent. net/http would drop
@@ -70,7 +68,10 @@ func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
 	return context.WithValue(ctx, timeoutKey{}, timeout)
 }
 
-type roundTripper struct{ Options }
+type roundTripper struct {
+	Options
+	base *http.Transport
+}
 
 func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: t.Backoff, Multiplier: 3, RandomizationFactor: 0.2, MaxInterval: 30 * time.Second}
@@ -106,7 +107,7 @@ func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) 
 			return nil, err
 		}
 	}
-	resp, err := t.Base.RoundTrip(req)
+	resp, err := t.base.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}

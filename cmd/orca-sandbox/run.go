@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func runCommand() *cobra.Command {
+	var name, version string
+	cmd := &cobra.Command{
+		Use:   "orca-sandbox --env NAME [-- COMMAND...]",
+		Short: "Run a command, or a shell, against simulators of all outside systems",
+		Long: `Orca-sandbox starts simulators on loopback for one environment of the tree around
+the working directory, invents its secrets, and runs the command with variables
+that point orca at them and at nothing else. All is forgotten when it ends.`,
+		Example: `  orca-sandbox --env prod
+  orca-sandbox --env prod -- orca apply --env prod --yes`,
+		Args:          cobra.ArbitraryArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			env, err := loadEnvironment(name)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				args = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
+				fmt.Fprintf(os.Stderr, "This shell sees only the sandbox. Try `orca apply --env %s`, and `exit` to end it.\n", name)
+			}
+			return run(env, version, args)
+		},
+	}
+	cmd.Flags().StringVarP(&name, "env", "e", "", "the environment to prepare for")
+	cmd.Flags().StringVar(&version, "controller-version", "", "the version that the controller plays (default 0.3.2)")
+	_ = cmd.MarkFlagRequired("env")
+	return cmd
+}
+
+func loadEnvironment(name string) (*resource.Environment, error) {
+	dir, err := tree.Find(".")
+	if err != nil {
+		return nil, err
+	}
+	t, err := tree.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer t.Close()
+	env, problems := render.Environment(t, name)
+	if problems.HasErrors() {
+		report.Printer{W: os.Stderr}.Problems(problems)
+		return nil, fmt.Errorf("%s does not validate", name)
+	}
+	return env, nil
+}
+
+func run(env *resource.Environment, version string, args []string) error {
+	scratch, err := os.MkdirTemp("", "orca-sandbox-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	box := sandbox.Start(env.Secrets.Project)
+	defer box.Close()
+	box.InventSecrets(env)
+	variables := box.Variables(box.Controller(env, version))
+	// What the tree names must not lead out of the sandbox either.
+	variables["ORCA_LEDGER_URL"] = filepath.Join(scratch, "ledger")
+	variables["OS_CLIENT_CONFIG_FILE"] = filepath.Join(scratch, "clouds.yaml")
+	if err := os.WriteFile(variables["OS_CLIENT_CONFIG_FILE"], cloudsYAML(env, variables), 0o600); err != nil {
+		return err
+	}
+
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		prefix, _, _ := strings.Cut(entry, "_")
+		return slices.Contains([]string{"ORCA", "OS", "PDNS", "INFISICAL", "AWS"}, prefix)
+	})
+	for name, value := range variables {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	// Ctrl-C is the command's to deal with, and it needs the simulators meanwhile.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	return cmd.Run()
+}
+
+// cloudsYAML returns a clouds.yaml in which the environment's cloud is the simulator.
+func cloudsYAML(env *resource.Environment, variables map[string]string) []byte {
+	type cloud struct {
+		Auth   map[string]string `json:"auth"`
+		Region string            `json:"region_name"`
+	}
+	entry := cloud{Auth: map[string]string{}, Region: variables["OS_REGION_NAME"]}
+	for _, key := range []string{"auth_url", "application_credential_id", "application_credential_secret"} {
+		entry.Auth[key] = variables["OS_"+strings.ToUpper(key)]
+	}
+	clouds := map[string]cloud{}
+	if env.Cloud != nil {
+		clouds[env.Cloud.Name] = entry
+	}
+	data, _ := json.Marshal(map[string]map[string]cloud{"clouds": clouds}) // JSON is YAML
+	return data
+}

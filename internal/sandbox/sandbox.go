@@ -1,0 +1,125 @@
+// Package sandbox runs the simulators of all outside systems on loopback, for
+// tests, for the demo and for trying things. The orca command never imports it.
+package sandbox
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox/controller"
+	"yourplatform.com/orca/internal/sandbox/infisical"
+	"yourplatform.com/orca/internal/sandbox/openstack"
+	"yourplatform.com/orca/internal/sandbox/powerdns"
+)
+
+// The sandbox's credentials, which open nothing else.
+const (
+	InfisicalToken  = "sandbox-infisical-token"
+	ControllerToken = "sandbox-controller-token"
+	DNSKey          = "sandbox-powerdns-key"
+	ClientID        = "sandbox-client"
+	ClientSecret    = "sandbox-client-secret"
+)
+
+// A Sandbox is one cloud project, one DNS server and one Infisical project,
+// which its environments share, and a controller for each cluster.
+type Sandbox struct {
+	Cloud     *openstack.Cloud
+	DNS       *powerdns.Server
+	Infisical *infisical.Server
+	Tap       Tap
+
+	mu          sync.Mutex
+	shared      map[string]string // variables
+	servers     []*httptest.Server
+	controllers map[string]*Controller
+}
+
+// A Controller is a simulated controller and its address.
+type Controller struct {
+	*controller.Controller
+	URL string
+}
+
+// Start starts the shared simulators. The Infisical project has the id given, if any.
+func Start(project string) *Sandbox {
+	project = cmp.Or(project, "sandbox")
+	s := &Sandbox{
+		Cloud:       openstack.New(),
+		DNS:         powerdns.New(DNSKey),
+		Infisical:   infisical.New(infisical.Config{Project: project, Token: InfisicalToken, ClientID: ClientID, ClientSecret: ClientSecret}),
+		controllers: map[string]*Controller{},
+	}
+	s.shared = map[string]string{
+		"PDNS_API_URL": s.serve("powerdns", s.DNS), "PDNS_API_KEY": DNSKey,
+		"INFISICAL_API_URL": s.serve("infisical", s.Infisical), "INFISICAL_TOKEN": InfisicalToken, "INFISICAL_PROJECT_ID": project,
+	}
+	maps.Copy(s.shared, s.Cloud.Env(s.serve("openstack", s.Cloud)))
+	return s
+}
+
+func (s *Sandbox) serve(system string, h http.Handler) string {
+	server := httptest.NewServer(s.Tap.wrap(system, h))
+	s.servers = append(s.servers, server)
+	return server.URL
+}
+
+// Close stops all simulators.
+func (s *Sandbox) Close() {
+	for _, server := range s.servers {
+		server.CloseClientConnections()
+		server.Close()
+	}
+}
+
+// Controller returns the environment's controller. The first call starts it, as
+// the version given or else the newest, with a node for each of its machines.
+func (s *Sandbox) Controller(env *resource.Environment, version string) *Controller {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.controllers[env.Cluster]; c != nil {
+		return c
+	}
+	var nodes []string
+	for _, service := range env.Services {
+		nodes = append(nodes, service.Node())
+	}
+	config := controller.Config{Cluster: env.Cluster, Version: version, Token: ControllerToken}
+	for _, vm := range env.VMs {
+		if nodes = append(nodes, vm.Name); vm.Master {
+			config.Master = vm.Name
+		}
+	}
+	slices.Sort(nodes)
+	config.Agents = slices.DeleteFunc(slices.Compact(nodes), func(node string) bool { return node == "" || node == config.Master })
+	c := &Controller{Controller: controller.New(config)}
+	c.URL = s.serve("controller", c)
+	s.controllers[env.Cluster] = c
+	return c
+}
+
+// Variables returns the environment variables that point orca at the sandbox.
+func (s *Sandbox) Variables(c *Controller) map[string]string {
+	variables := maps.Clone(s.shared)
+	variables["ORCA_API_URL"], variables["ORCA_TOKEN"] = c.URL, ControllerToken
+	return variables
+}
+
+// InventSecrets puts a random value into Infisical for each secret of the environment.
+func (s *Sandbox) InventSecrets(env *resource.Environment) {
+	if env.Secrets.File != "" {
+		return
+	}
+	s.Infisical.AddFolder(env.Secrets.Environment, env.Secrets.Path)
+	for _, address := range env.Addresses() {
+		if address.Kind() == resource.KindSecret {
+			s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, address.Name(), "sandbox-"+rand.Text())
+		}
+	}
+}
