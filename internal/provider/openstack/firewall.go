@@ -235,7 +235,6 @@ func (p *Provider) applyFirewall(ctx context.Context, vm *resource.VM) (err erro
 		if g, err = p.api.groups.create(ctx, a, groups.Create(ctx, p.api.neutron, opts).Result); err != nil {
 			return err
 		}
-		p.remember(a, g.ID)
 	}
 	if err := p.addRules(ctx, vm, g); err != nil {
 		return fmt.Errorf("adding rules: %w", err)

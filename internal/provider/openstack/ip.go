@@ -67,7 +67,7 @@ func (p *Provider) foreignIP(port *port) *floatingIP {
 }
 
 func (p *Provider) applyIP(ctx context.Context, vm *resource.VM) error {
-	port, err := idOf(p, p.found.ports, resource.KindPort.Address(vm.Name))
+	port, err := p.api.ports.idAt(p.found.ports, resource.KindPort.Address(vm.Name))
 	if err != nil {
 		return err
 	}

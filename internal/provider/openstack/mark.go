@@ -24,6 +24,7 @@ const (
 	markKey      = "orca"
 	imageKey     = "orca-image"      // the image's full name, which outlives the image
 	imageIDKey   = "orca-image-id"   // tells whether someone has rebuilt the server since
+	rootKey      = "orca-root-gb"    // stands in for the root volume until Nova has made it
 	cloudInitKey = "orca-cloud-init" // a digest, since only an admin can read user data
 )
 

@@ -223,7 +223,6 @@ func (p *Provider) ensureSubnet(ctx context.Context, n *network, s *subnet) (_ *
 		if n, err = p.api.networks.create(ctx, a, networks.Create(ctx, p.api.neutron, opts).Result); err != nil {
 			return nil, err
 		}
-		p.remember(a, n.ID)
 	}
 	if s != nil {
 		return s, nil

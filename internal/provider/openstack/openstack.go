@@ -13,6 +13,7 @@ package openstack
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -50,8 +51,7 @@ type Provider struct {
 	catalog *catalog // nil if nothing has to change
 
 	mu       sync.Mutex
-	made     map[resource.Address]string // IDs of what Apply has created
-	machines map[string]*sync.Mutex      // see lockServer
+	machines map[string]*sync.Mutex // see lockServer
 }
 
 // New returns a provider for a run whose environment has a Cloud. It does no I/O.
@@ -77,7 +77,7 @@ func (p *Provider) Read(ctx context.Context) error {
 }
 
 func (p *Provider) read(ctx context.Context) (err error) {
-	p.catalog, p.made, p.machines = nil, map[resource.Address]string{}, map[string]*sync.Mutex{}
+	p.catalog, p.machines = nil, map[string]*sync.Mutex{}
 	if p.api, err = login(ctx, p.cfg, p.run.Env.Cloud.Name, p.run.Env.Cluster); err != nil {
 		return err
 	}
@@ -138,34 +138,21 @@ func (p *Provider) remove(ctx context.Context, a resource.Address, progress func
 	case resource.KindIP:
 		return p.api.ips.delete(ctx, p.found.ips.ours[a].ID)
 	case resource.KindVolume:
-		return p.removeVolume(ctx, a, progress)
+		return p.removeVolume(ctx, vmOf(a), p.found.volumes.ours[a].ID, progress)
 	case resource.KindVM:
 		return p.removeServer(ctx, p.found.servers.ours[a].ID, progress)
 	}
 	return fmt.Errorf("%s is not an OpenStack resource", a)
 }
 
-// Finish does nothing: no change leaves anything behind.
-func (*Provider) Finish(context.Context) error { return nil }
-
-// remember records the ID of a new object for the changes that need it.
-func (p *Provider) remember(a resource.Address, id string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.made[a] = id
-}
-
-// idOf returns the ID of the object at an address, be it new or found by Read.
-func idOf[T marked](p *Provider, found listing[T], a resource.Address) (string, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if id, ok := p.made[a]; ok {
-		return id, nil
-	}
-	if o := found.ours[a]; o != nil {
-		return (*o).id(), nil
-	}
-	return "", fmt.Errorf("%s does not exist yet: apply it first", a)
+// Finish removes doubles of what this run has created. There is one if a run was
+// killed with a create in flight, which took effect only after Read. For the
+// other types, the second create fails instead, over an address or a port.
+func (p *Provider) Finish(ctx context.Context) error {
+	a := p.api
+	return errors.Join(
+		a.routers.sweep(ctx, a.routers.delete), a.networks.sweep(ctx, a.networks.delete), a.groups.sweep(ctx, a.groups.delete),
+		a.volumes.sweep(ctx, func(ctx context.Context, id string) error { return p.removeVolume(ctx, "", id, func(string) {}) }))
 }
 
 // lockServer keeps a VM's changes from acting on its server at the same time,

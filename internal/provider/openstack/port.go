@@ -176,7 +176,7 @@ func (p *Provider) swaps(vm *resource.VM) bool {
 }
 
 func (p *Provider) applyPort(ctx context.Context, vm *resource.VM, progress func(string)) error {
-	group, err := idOf(p, p.found.groups, resource.KindFirewall.Address(vm.Name))
+	group, err := p.api.groups.idAt(p.found.groups, resource.KindFirewall.Address(vm.Name))
 	if err != nil {
 		return err
 	}
@@ -195,7 +195,7 @@ func (p *Provider) applyPort(ctx context.Context, vm *resource.VM, progress func
 	}
 
 	defer p.lockServer(vm.Name)()
-	if host, err = p.settle(ctx, host.ID, progress); err != nil {
+	if host, err = p.wake(ctx, host.ID, progress); err != nil {
 		return err
 	}
 	// A server that was still being built may have taken the port meanwhile.
@@ -225,18 +225,14 @@ func (p *Provider) applyPort(ctx context.Context, vm *resource.VM, progress func
 
 func (p *Provider) createPort(ctx context.Context, vm *resource.VM, group string) (*port, error) {
 	a := resource.KindPort.Address(vm.Name)
-	network, err := idOf(p, p.found.networks, p.networkAddress())
+	network, err := p.api.networks.idAt(p.found.networks, p.networkAddress())
 	if err != nil {
 		return nil, err
 	}
-	port, err := p.api.ports.create(ctx, a, ports.Create(ctx, p.api.neutron, ports.CreateOpts{
+	return p.api.ports.create(ctx, a, ports.Create(ctx, p.api.neutron, ports.CreateOpts{
 		Name: p.name(a), Description: p.mark(a), NetworkID: network,
 		FixedIPs: []ports.IP{{IPAddress: vm.PrivateIP.String()}}, SecurityGroups: &[]string{group},
 	}).Result)
-	if err == nil {
-		p.remember(a, port.ID)
-	}
-	return port, err
 }
 
 // securePort enables a port and puts it behind its own firewall alone.
@@ -251,8 +247,8 @@ func (p *Provider) securePort(ctx context.Context, port *port, group string) err
 	return explain(ports.Update(ctx, p.api.neutron, port.ID, opts).Err)
 }
 
-// movePort gives a port the VM's address. Neutron refuses that while a floating
-// IP points at the old one, so this leaves the floating IP detached.
+// movePort gives a port the VM's address. It detaches the floating IP, which
+// Neutron would leave pointing at the old address, whoever gets that next.
 func (p *Provider) movePort(ctx context.Context, vm *resource.VM, port *port) error {
 	if port.has(vm.PrivateIP) {
 		return nil

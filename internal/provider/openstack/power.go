@@ -15,7 +15,7 @@ import (
 
 // updateServer brings an existing server to its flavor and has it running.
 func (p *Provider) updateServer(ctx context.Context, vm *resource.VM, id string, progress func(string)) error {
-	s, err := p.settle(ctx, id, progress)
+	s, err := p.wake(ctx, id, progress)
 	if err != nil {
 		return err
 	}
@@ -89,20 +89,17 @@ func (p *Provider) start(ctx context.Context, s *server, progress func(string)) 
 	return p.reach(ctx, s.ID, "ACTIVE", progress)
 }
 
-// wake has a settled server either running or stopped, which is what Nova needs
-// for most actions.
-func (p *Provider) wake(ctx context.Context, s *server, progress func(string)) (*server, error) {
-	if s.Status == "SHUTOFF" {
-		return s, nil
+// wake returns a server that has settled and is either running or stopped,
+// which is what Nova needs for most actions.
+func (p *Provider) wake(ctx context.Context, id string, progress func(string)) (*server, error) {
+	s, err := p.settle(ctx, id, progress)
+	if err != nil || s.Status == "SHUTOFF" {
+		return s, err
 	}
 	return p.start(ctx, s, progress)
 }
 
-func (p *Provider) resize(ctx context.Context, s *server, flavor string, progress func(string)) (*server, error) {
-	s, err := p.wake(ctx, s, progress)
-	if err != nil {
-		return nil, err
-	}
+func (p *Provider) resize(ctx context.Context, s *server, flavor string, progress func(string)) (_ *server, err error) {
 	progress("resizing to " + flavor)
 	if err := servers.Resize(ctx, p.api.nova, s.ID, servers.ResizeOpts{FlavorRef: p.catalog.flavor(flavor).ID}).Err; err != nil {
 		return nil, explain(err)
@@ -115,13 +112,9 @@ func (p *Provider) resize(ctx context.Context, s *server, flavor string, progres
 	return s, err
 }
 
-// whileStopped does some work on a settled server while it is stopped. One that
+// whileStopped does some work on a server from wake while it is stopped. One that
 // was running is started again, even if the work fails.
-func (p *Provider) whileStopped(ctx context.Context, vm *resource.VM, s *server, progress func(string), work func() error) error {
-	s, err := p.wake(ctx, s, progress)
-	if err != nil {
-		return err
-	}
+func (p *Provider) whileStopped(ctx context.Context, vm *resource.VM, s *server, progress func(string), work func() error) (err error) {
 	if s.Status == "SHUTOFF" {
 		return work()
 	}

@@ -79,15 +79,16 @@ func (p *Provider) rebuild(vm *resource.VM, s *server) (c resource.Change) {
 		because(&c, "another image needs a new server")
 	}
 	// A root volume cannot be detached, so on SysEleven it cannot grow either.
-	switch root := p.rootVolume(s); {
-	case s.Image.ID != "" && vm.RootGB > 0:
+	switch root := p.rootGB(s); {
+	case root == vm.RootGB:
+	case root == 0:
 		c.Fields = append(c.Fields, resource.Added("root_gb", strconv.Itoa(vm.RootGB)))
 		because(&c, "booting from a volume needs a new server")
-	case root != nil && vm.RootGB == 0:
-		c.Fields = append(c.Fields, resource.Removed("root_gb", strconv.Itoa(root.Size)))
+	case vm.RootGB == 0:
+		c.Fields = append(c.Fields, resource.Removed("root_gb", strconv.Itoa(root)))
 		because(&c, "booting from the flavor's disk needs a new server")
-	case root != nil && root.Size != vm.RootGB:
-		c.Fields = append(c.Fields, resource.Changed("root_gb", strconv.Itoa(root.Size), strconv.Itoa(vm.RootGB)))
+	default:
+		c.Fields = append(c.Fields, resource.Changed("root_gb", strconv.Itoa(root), strconv.Itoa(vm.RootGB)))
 		because(&c, "a root volume cannot be resized")
 	}
 	if slices.Contains(p.run.Options.Replace, resource.KindVM.Address(vm.Name)) {
@@ -112,11 +113,19 @@ func (p *Provider) imageOf(s *server) string {
 	return s.Image.ID
 }
 
-// rootVolume returns the volume that a server boots from, or nil.
-func (p *Provider) rootVolume(s *server) *volume {
-	return p.found.volumes.find(func(v *volume) bool {
-		return s.Image.ID == "" && v.Bootable == "true" && v.attachedTo(s) && !p.found.volumes.owns(v)
+// rootGB returns the size of the volume that a server boots from, or 0.
+func (p *Provider) rootGB(s *server) int {
+	if s.Image.ID != "" {
+		return 0
+	}
+	root := p.found.volumes.find(func(v *volume) bool {
+		return v.Bootable == "true" && v.attachedTo(s) && !p.found.volumes.owns(v)
 	})
+	if root != nil {
+		return root.Size
+	}
+	asked, _ := strconv.Atoi(s.Metadata[rootKey])
+	return asked
 }
 
 func (d *planner) diffServer(vm *resource.VM) {
@@ -212,7 +221,7 @@ func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.
 
 func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress func(string)) error {
 	a, image := resource.KindVM.Address(vm.Name), p.catalog.image(vm.Image)
-	port, err := idOf(p, p.found.ports, resource.KindPort.Address(vm.Name))
+	port, err := p.api.ports.idAt(p.found.ports, resource.KindPort.Address(vm.Name))
 	if err != nil {
 		return err
 	}
@@ -239,6 +248,9 @@ func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress f
 	// Gophercloud would guess whether the text is encoded already.
 	opts.UserData = base64.StdEncoding.AppendEncode(nil, boot.userData())
 	opts.Metadata = map[string]string{markKey: p.mark(a), imageKey: image.Name, imageIDKey: image.ID, cloudInitKey: boot.digest()}
+	if vm.RootGB > 0 {
+		opts.Metadata[rootKey] = strconv.Itoa(vm.RootGB)
+	}
 
 	s, err := p.api.servers.create(ctx, a, servers.Create(ctx, p.api.nova, opts, nil).Result)
 	if err != nil {
@@ -252,7 +264,7 @@ func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress f
 // readyVolume returns the ID of a volume once a new server can have it.
 func (p *Provider) readyVolume(ctx context.Context, vm *resource.VM, want resource.Volume, progress func(string)) (string, error) {
 	a := resource.KindVolume.Address(vm.Name, want.Name)
-	id, err := idOf(p, p.found.volumes, a)
+	id, err := p.api.volumes.idAt(p.found.volumes, a)
 	if err != nil {
 		return "", err
 	}

@@ -122,27 +122,26 @@ func (d *planner) checkUser(a resource.Address, v *volume) {
 func (p *Provider) applyVolume(ctx context.Context, vm *resource.VM, c resource.Change, progress func(string)) error {
 	want := volumeAt(vm, c.Address)
 	if c.Action == resource.Replace {
-		if err := p.removeVolume(ctx, c.Address, progress); err != nil {
+		if err := p.removeVolume(ctx, vm.Name, p.found.volumes.ours[c.Address].ID, progress); err != nil {
 			return err
 		}
 	}
 	if c.Action != resource.Update {
-		v, err := p.api.volumes.create(ctx, c.Address, volumes.Create(ctx, p.api.cinder, volumes.CreateOpts{
+		_, err := p.api.volumes.create(ctx, c.Address, volumes.Create(ctx, p.api.cinder, volumes.CreateOpts{
 			Name: p.name(c.Address), Size: want.SizeGB, Metadata: map[string]string{markKey: p.mark(c.Address)},
 		}, nil).Result)
 		if err != nil {
 			return err
 		}
-		p.remember(c.Address, v.ID)
 	}
-	id, err := idOf(p, p.found.volumes, c.Address)
+	id, err := p.api.volumes.idAt(p.found.volumes, c.Address)
 	if err != nil {
 		return err
 	}
 	host := p.host(vm)
 	if host != nil {
 		defer p.lockServer(vm.Name)()
-		if host, err = p.settle(ctx, host.ID, progress); err != nil {
+		if host, err = p.wake(ctx, host.ID, progress); err != nil {
 			return err
 		}
 	}
@@ -225,9 +224,8 @@ func (p *Provider) detach(ctx context.Context, s *server, v *volume, progress fu
 	return err
 }
 
-func (p *Provider) removeVolume(ctx context.Context, a resource.Address, progress func(string)) error {
-	id := p.found.volumes.ours[a].ID
-	if err := p.release(ctx, vmOf(a), id, progress); err != nil {
+func (p *Provider) removeVolume(ctx context.Context, vm, id string, progress func(string)) error {
+	if err := p.release(ctx, vm, id, progress); err != nil {
 		return unlessGone(err)
 	}
 	if err := p.api.volumes.delete(ctx, id); err != nil {
@@ -242,7 +240,7 @@ func (p *Provider) release(ctx context.Context, vm, id string, progress func(str
 	defer p.lockServer(vm)()
 	s := p.found.server(vm)
 	if s != nil {
-		if s, err = p.settle(ctx, s.ID, progress); unlessGone(err) != nil {
+		if s, err = p.wake(ctx, s.ID, progress); unlessGone(err) != nil {
 			return err
 		}
 	}

@@ -40,8 +40,8 @@ func conflict(kind, format string, args ...any) reply {
 	return fault(http.StatusConflict, kind, format, args...)
 }
 
-func forbidden(format string, args ...any) reply {
-	return fault(http.StatusForbidden, "PolicyNotAuthorized", format, args...)
+func forbidden(message string) reply {
+	return fault(http.StatusForbidden, "PolicyNotAuthorized", "%s", message)
 }
 
 func notFound(id string) reply {
