@@ -2,6 +2,8 @@
 GO ?= go
 GOLANGCI_LINT_VERSION := v2.13.2
 ORCA := bin/orca
+# Property tests take the same cases on every run. 0 takes new ones.
+export RAPID_SEED ?= 1
 env = $(if $(ENV),--env '$(ENV)')
 
 .PHONY: help build validate plan apply diff demo test test-real lint clean

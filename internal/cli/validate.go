@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -72,15 +73,16 @@ func contents(env *resource.Environment) string {
 	for _, z := range env.Zones {
 		sets += len(z.Sets)
 	}
-	text := report.Count(len(env.Services)-forwarders, "service")
+	parts := []string{report.Count(len(env.Services)-forwarders, "service")}
 	for _, part := range []struct {
 		n    int
 		noun string
 	}{{forwarders, "forwarder"}, {len(env.VMs), "VM"}, {sets, "record set"}} {
 		if part.n > 0 {
-			text += ", " + report.Count(part.n, part.noun)
+			parts = append(parts, report.Count(part.n, part.noun))
 		}
 	}
+	text := strings.Join(parts, ", ")
 	if held > 0 {
 		text += fmt.Sprintf("; %d held", held)
 	}

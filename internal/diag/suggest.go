@@ -11,13 +11,23 @@ import (
 // Nearest returns the candidate that word is most likely a misspelling of, or
 // "" if none is close.
 func Nearest(word string, candidates []string) string {
-	best, limit := "", max(2, len(word)/3)
+	best, limit := "", min(max(len(word)/3, 1), 3)
 	for _, c := range slices.Sorted(slices.Values(candidates)) {
-		if d := levenshtein.Distance(strings.ToLower(word), strings.ToLower(c), nil); d <= limit && d < len(word) {
+		if d := distance(strings.ToLower(word), strings.ToLower(c)); d <= limit && d < len(word) {
 			best, limit = c, d-1
 		}
 	}
 	return best
+}
+
+// distance counts edits. Two swapped letters are one, and so is a missing end.
+func distance(word, candidate string) int {
+	d := levenshtein.Distance(word, candidate, nil)
+	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(s))) }
+	if d == 2 && slices.Equal(letters(word), letters(candidate)) || d > 1 && d <= len(word) && len(word) > 2 && strings.HasPrefix(candidate, word) {
+		return 1
+	}
+	return d
 }
 
 // Suggest returns a hint for a word that is not among the candidates: the

@@ -35,8 +35,8 @@ func (o Options) MaySelect(k Kind) bool {
 // Matches reports whether a glob matches the address, or the address up to one
 // of its slashes: "dns" and "dns/*.example.com" both match dns/www.example.com/A.
 func (a Address) Matches(pattern string) bool {
-	if pattern = strings.TrimSuffix(pattern, "/"); !strings.Contains(pattern, "/") {
-		return a.Kind().matches(pattern)
+	if kind, name, _ := strings.Cut(pattern, "/"); name == "" || name == "*" {
+		return a.Kind().matches(kind)
 	}
 	for s := string(a); ; s = s[:strings.LastIndexByte(s, '/')] {
 		if ok, _ := path.Match(pattern, s); ok || s == pattern {

@@ -171,6 +171,8 @@ func (d *Decoder) is(n *Node, want Kind, path []string) bool {
 		hint = fmt.Sprintf("Put it in brackets: %s = [...].", key)
 	case want == String && n.Kind == Table && n.made == byDots:
 		hint = `A name with a dot in it needs quotes: "a.b" = ...`
+	case want == String && slices.Contains([]string{"memory", "settle", "timeout"}, key):
+		hint = `Give it with a unit, in quotes, as in memory = "512Mi" or settle = "10s".`
 	case want == String && scalar:
 		hint = fmt.Sprintf("Put it in quotes: %s = %q.", key, n.Text)
 	case want == String:

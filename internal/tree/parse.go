@@ -3,7 +3,9 @@ package tree
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -96,7 +98,11 @@ func (p *parser) syntaxError(err *unstable.ParserError) {
 	case strings.Contains(err.Message, "escape"):
 		hint = `Double each backslash, or put the text in 'single quotes'.`
 	}
-	p.problems.Errorf(at, "invalid TOML: %s", err.Message).Fix("%s", hint)
+	message := err.Message
+	if r, size := utf8.DecodeRune(p.text[offset:]); size > 1 { // go-toml would name its first byte
+		message = fmt.Sprintf("unexpected character %q", r)
+	}
+	p.problems.Errorf(at, "invalid TOML: %s", message).Fix("%s", hint)
 }
 
 func (p *parser) checkDepth(at diag.Pos, depth int) bool {

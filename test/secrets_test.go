@@ -1,0 +1,135 @@
+package test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"yourplatform.com/orca/internal/sandbox"
+	"yourplatform.com/orca/internal/sandbox/controller"
+)
+
+func canaries() map[string]string {
+	return map[string]string{
+		"PEM":     "-----BEGIN CANARY KEY-----\nMIIcanaryLineOne0123456789\nMIIcanaryLineTwo+/abcdefgh==\n-----END CANARY KEY-----\n",
+		"JSON":    `{"canary":"in <json> & more","n":[1,2]}`,
+		"QUOTES":  `it's a "canary" \ with \n slashes`,
+		"DOLLAR":  "canary$HOME$(id)`id`$${x}",
+		"SPACES":  "  canary with\ttabs\r\nand returns  ",
+		"UNICODE": "kanarienvögel-金丝雀-🐤",
+	}
+}
+
+// spellings returns the forms in which a secret, or a line of it, must not appear.
+func spellings(value string) (forms []string) {
+	for _, text := range append(strings.Split(value, "\n"), value) {
+		if text = strings.TrimSpace(text); len(text) < 12 {
+			continue
+		}
+		quoted, _ := json.Marshal(text)
+		forms = append(forms, text, strings.Trim(string(quoted), `"`), url.QueryEscape(text), url.PathEscape(text),
+			strings.ReplaceAll(url.QueryEscape(text), "+", "%20"), base64.RawStdEncoding.EncodeToString([]byte(text))[:14])
+	}
+	return forms
+}
+
+// checkHidden fails if a canary or a credential is in the output, in a file under
+// the tree, or in a server's user data.
+func (w *world) checkHidden(output string) {
+	w.t.Helper()
+	places := map[string]string{"the output": output}
+	w.check(fs.WalkDir(os.DirFS(w.dir), ".", func(name string, e fs.DirEntry, err error) error {
+		if err == nil && e.Type().IsRegular() {
+			places[name] = w.read(name)
+		}
+		return err
+	}))
+	for _, s := range w.Cloud.Servers() {
+		places["the user data of "+s.Name] = s.UserData
+	}
+	forms := []string{sandbox.ControllerToken, sandbox.InfisicalToken, sandbox.DNSKey}
+	for _, value := range canaries() {
+		forms = append(forms, spellings(value)...)
+	}
+	for place, text := range places {
+		if i := slices.IndexFunc(forms, func(form string) bool { return strings.Contains(text, form) }); i >= 0 {
+			w.t.Fatalf("%s has %q:\n%s", place, forms[i], text)
+		}
+	}
+}
+
+func canaryWorld(t *testing.T) *world {
+	w := newWorld(t, "shop")
+	manifest := w.read("manifests/vm-data/api.toml")
+	for name, value := range canaries() {
+		manifest += fmt.Sprintf("%[1]s = \"${secrets.%[1]s}\"\n%[1]s_IN_URL = \"x://u:${secrets.%[1]s|url}@h\"\n", name)
+		w.setSecret(name, value)
+	}
+	w.write("manifests/vm-data/api.toml", manifest)
+	return w
+}
+
+func TestSecretsArriveWholeAndShowNowhere(t *testing.T) {
+	t.Parallel()
+	w := canaryWorld(t)
+	var output strings.Builder
+	w.controller.Break("registry.example.test/shop/api:1.4.0", controller.Exits)
+	if r := w.run("apply", "--yes", "--verbose"); r.status != 1 || !strings.Contains(r.stdout, "PEM=(secret)") {
+		t.Fatalf("want the container's last words:\n%s", r)
+	} else {
+		output.WriteString(r.String())
+	}
+	w.controller.Mend("registry.example.test/shop/api:1.4.0")
+	for _, args := range [][]string{{"plan", "--offline"}, {"plan"}, {"plan", "--format=json"}, {"apply", "--yes", "--format=json"}} {
+		output.WriteString(w.must(args[0], append(args[1:], "--verbose")...).String())
+	}
+	w.checkHidden(output.String())
+
+	containers := w.controller.Containers()
+	env := containers[slices.IndexFunc(containers, func(c controller.Container) bool { return c.Service == "api" })].Env
+	for name, want := range canaries() {
+		u, err := url.Parse(env[name+"_IN_URL"])
+		w.check(err)
+		if inURL, _ := u.User.Password(); env[name] != want || inURL != want {
+			t.Errorf("%s arrived as %q and in a URL as %q, want %q", name, env[name], inURL, want)
+		}
+	}
+	w.converge()
+}
+
+// Each request in turn is answered with an error that repeats it.
+func TestEchoedSecretsShowNowhere(t *testing.T) {
+	t.Parallel()
+	w := canaryWorld(t)
+	echoed := map[string]bool{}
+	for {
+		var victim string
+		w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
+			kind := r.String()
+			if i := strings.IndexAny(r.Path[1:], "-_"); i >= 0 && !strings.Contains(r.Path, "/secrets/") || strings.Contains(r.Path, "RECEIPT") {
+				kind = r.System + r.Method + r.Path[:i] // ids differ from run to run
+			}
+			if victim == "" && !echoed[kind] {
+				victim, echoed[kind] = kind, true
+			}
+			if kind == victim {
+				return sandbox.Echo
+			}
+			return sandbox.None
+		})
+		r := w.run("apply", "--yes", "--verbose")
+		w.checkHidden(r.String())
+		if victim == "" {
+			break
+		}
+	}
+	t.Logf("%d kinds of request echoed", len(echoed))
+	w.Tap.Intercept(nil)
+	w.converge()
+}

@@ -1,0 +1,164 @@
+package test
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"yourplatform.com/orca/internal/cli"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox"
+)
+
+// A tester is a *testing.T, a *testing.B or a *rapid.T.
+type tester interface {
+	Helper()
+	Cleanup(func())
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// A world is a tree and a sandbox, for tests that run the command too often to
+// start a process each time.
+type world struct {
+	*sandbox.Sandbox
+	t          tester
+	dir        string
+	env        *resource.Environment
+	controller *sandbox.Controller
+	variables  map[string]string
+	pace       time.Duration
+}
+
+// emptyWorld has no tree yet.
+func emptyWorld(t tester) *world {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "orca-test-")
+	w := &world{Sandbox: sandbox.Start(""), t: t, dir: dir, pace: 100 * time.Microsecond}
+	w.check(err)
+	t.Cleanup(func() {
+		w.Close()
+		_ = os.RemoveAll(dir)
+	})
+	return w
+}
+
+// newWorld has the tree "shop" or "platform", and is set up for prod.
+func newWorld(t tester, tree string) *world {
+	t.Helper()
+	w := emptyWorld(t)
+	w.check(copyTree("..", tree, w.dir))
+	w.use("prod")
+	return w
+}
+
+// use points the command at an environment's controller.
+func (w *world) use(name string) {
+	w.t.Helper()
+	var err error
+	w.env, err = renderEnv(w.dir, name)
+	w.check(err)
+	w.controller = w.Controller(w.env, "")
+	if len(w.controller.Secrets()) == 0 {
+		w.InventSecrets(w.env)
+	}
+	w.variables = w.Variables(w.controller)
+}
+
+func (w *world) check(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+}
+
+func (w *world) write(file, text string) {
+	w.t.Helper()
+	file = filepath.Join(w.dir, file)
+	w.check(os.MkdirAll(filepath.Dir(file), 0o777))
+	w.check(os.WriteFile(file, []byte(text), 0o666))
+}
+
+func (w *world) read(file string) string {
+	w.t.Helper()
+	data, err := os.ReadFile(filepath.Join(w.dir, file))
+	w.check(err)
+	return string(data)
+}
+
+func (w *world) replace(file, from, to string) {
+	w.t.Helper()
+	text := w.read(file)
+	if !strings.Contains(text, from) {
+		w.t.Fatalf("%s has no %q", file, from)
+	}
+	w.write(file, strings.ReplaceAll(text, from, to))
+}
+
+func (w *world) setSecret(name, value string) {
+	w.Infisical.Set(w.env.Secrets.Environment, w.env.Secrets.Path, name, value)
+}
+
+// A result is how a command ended.
+type result struct {
+	status         int
+	stdout, stderr string
+}
+
+func (r result) String() string { return r.stdout + r.stderr }
+
+// lockedBuffer takes the writes of several goroutines, as a file does.
+type lockedBuffer struct {
+	mu sync.Mutex
+	bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.Buffer.Write(p)
+}
+
+// runApp runs a command, having let adjust change the App.
+func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...string) result {
+	var stdout, stderr lockedBuffer
+	variables := maps.Clone(w.variables)
+	app := &cli.App{
+		Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr, Dir: w.dir, Pace: w.pace,
+		Getenv: func(name string) string { return variables[name] },
+	}
+	adjust(app)
+	status := app.Run(ctx, args)
+	return result{status, stdout.String(), stderr.String()}
+}
+
+// run runs a command for the current environment.
+func (w *world) run(command string, args ...string) result {
+	return w.runApp(context.Background(), func(*cli.App) {}, append([]string{command, "--env", w.env.Name}, args...)...)
+}
+
+func (w *world) must(command string, args ...string) result {
+	w.t.Helper()
+	r := w.run(command, args...)
+	if r.status != 0 {
+		w.t.Fatalf("orca %s %s: exit %d\n%s", command, strings.Join(args, " "), r.status, r)
+	}
+	return r
+}
+
+// converge applies, and checks that a plan is then empty and that another apply writes nothing.
+func (w *world) converge(flags ...string) {
+	w.t.Helper()
+	w.must("apply", append(flags, "--yes")...)
+	w.Tap.Take()
+	w.must("plan", append(flags, "--detailed-exitcode")...)
+	w.must("apply", append(flags, "--yes")...)
+	if written := writes(w.Tap.Take()); len(written) > 0 {
+		w.t.Fatalf("the second apply wrote: %v", written)
+	}
+}
