@@ -39,6 +39,9 @@ func (p *Provider) settle(ctx context.Context, id string, progress func(string))
 	confirmed := false
 	return p.api.servers.await(ctx, id, func(s *server) (bool, error) {
 		switch {
+		case s.leaving():
+			// Nova shows it for a moment before it answers like this itself.
+			return false, &refusal{"server " + s.Name, http.StatusNotFound, "it has been deleted"}
 		case s.Task != "":
 			return false, nil
 		case s.Status == "ERROR":
