@@ -117,6 +117,14 @@ func TestALateCreateLeavesNoDouble(t *testing.T) {
 	w.equal(fmt.Sprint(census["shop-network"], census["shop-router"], census["shop-db-data"]), "1 1 1")
 }
 
+func TestAVolumeGoesRightAfterItsServer(t *testing.T) {
+	w := simulate(t)
+	w.declare(db())
+	w.converge()
+	w.destroy()
+	w.equal(w.happened("POST /compute"), []string{})
+}
+
 func TestRootVolumeEditedDuringBuild(t *testing.T) {
 	t.Parallel()
 	for n := 1; ; n++ {

@@ -50,6 +50,8 @@ type Provider struct {
 	found   *inventory
 	catalog *catalog // nil if nothing has to change
 
+	claims []claim // see Claim
+
 	mu       sync.Mutex
 	machines map[string]*sync.Mutex // see lockServer
 }
@@ -63,7 +65,7 @@ func New(cfg Config, run *resource.Run) *Provider {
 // are fetched only if something has to change.
 func (p *Provider) Read(ctx context.Context) error {
 	if err := p.read(ctx); err != nil {
-		return fmt.Errorf("reading OpenStack: %w", err)
+		return err
 	}
 	for _, vm := range p.run.Env.VMs {
 		var public string
@@ -140,7 +142,7 @@ func (p *Provider) remove(ctx context.Context, a resource.Address, progress func
 	case resource.KindVolume:
 		return p.removeVolume(ctx, vmOf(a), p.found.volumes.ours[a].ID, progress)
 	case resource.KindVM:
-		return p.removeServer(ctx, p.found.servers.ours[a].ID, progress)
+		return p.removeServer(ctx, p.found.servers.ours[a], progress)
 	}
 	return fmt.Errorf("%s is not an OpenStack resource", a)
 }

@@ -235,6 +235,31 @@ func (p *Provider) createPort(ctx context.Context, vm *resource.VM, group string
 	}).Result)
 }
 
+// restorePort makes a VM's port again if it went with the server, as one does
+// that Nova made for an imported server.
+func (p *Provider) restorePort(ctx context.Context, vm *resource.VM) error {
+	id, err := p.api.ports.idAt(p.found.ports, resource.KindPort.Address(vm.Name))
+	if err != nil {
+		return err
+	}
+	if _, err := p.api.ports.get(ctx, id); err == nil || unlessGone(err) != nil {
+		return err
+	}
+	group, err := p.api.groups.idAt(p.found.groups, resource.KindFirewall.Address(vm.Name))
+	if err != nil {
+		return err
+	}
+	port, err := p.createPort(ctx, vm, group)
+	if err != nil || !vm.PublicIP {
+		return err
+	}
+	ip, err := p.api.ips.idAt(p.found.ips, resource.KindIP.Address(vm.Name))
+	if err != nil {
+		return err
+	}
+	return p.associate(ctx, ip, port.ID, vm.PrivateIP.String())
+}
+
 // securePort enables a port and puts it behind its own firewall alone.
 func (p *Provider) securePort(ctx context.Context, port *port, group string) error {
 	if port.Up && !port.unfiltered() && slices.Equal(port.Groups, []string{group}) {

@@ -26,6 +26,11 @@ type server struct {
 		Name string `json:"original_name"`
 		size
 	} `json:"flavor"`
+	Disks []struct {
+		ID string `json:"id"`
+		// Doomed is never set by us on a data disk, but may be on an imported server.
+		Doomed bool `json:"delete_on_termination"`
+	} `json:"os-extended-volumes:volumes_attached"`
 	Fault struct {
 		Message string `json:"message"`
 	} `json:"fault"`
@@ -55,6 +60,8 @@ func (s *server) deleting() bool { return s.leaving() || s.Task == "deleting" }
 func (s *server) up() bool {
 	return s.Status == "MIGRATING" || s.Status == "ACTIVE" && (s.Task == "" || strings.HasPrefix(s.Task, "image_"))
 }
+
+func (s *server) bootsFrom(v *volume) bool { return s.Image.ID == "" && v.Bootable == "true" }
 
 func (s *server) fault() string {
 	return "the server is in state ERROR: " + cmp.Or(discreet(s.Fault.Message), "Nova gives no cause")
@@ -212,7 +219,10 @@ func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.
 		return p.updateServer(ctx, vm, s.ID, progress)
 	}
 	if s != nil {
-		if err := p.removeServer(ctx, s.ID, progress); err != nil {
+		if err := p.removeServer(ctx, s, progress); err != nil {
+			return err
+		}
+		if err := p.restorePort(ctx, vm); err != nil {
 			return err
 		}
 	}
@@ -275,13 +285,20 @@ func (p *Provider) readyVolume(ctx context.Context, vm *resource.VM, want resour
 	return id, err
 }
 
-// removeServer returns when the server is gone. Our port and volumes outlive it.
-func (p *Provider) removeServer(ctx context.Context, id string, progress func(string)) error {
+// removeServer returns when the server is gone. Its data volumes outlive it.
+func (p *Provider) removeServer(ctx context.Context, s *server, progress func(string)) error {
+	for _, disk := range s.Disks {
+		if v := p.found.volumes.byID(disk.ID); disk.Doomed && v != nil && !s.bootsFrom(v) && !s.deleting() {
+			if err := p.detach(ctx, s, v, progress); err != nil {
+				return fmt.Errorf("volume %s would be deleted with the server: %w", v.ID, err)
+			}
+		}
+	}
 	progress("deleting the server")
-	if err := p.api.servers.delete(ctx, id); err != nil {
+	if err := p.api.servers.delete(ctx, s.ID); err != nil {
 		return err
 	}
-	_, err := p.api.servers.await(ctx, id, func(s *server) (bool, error) {
+	_, err := p.api.servers.await(ctx, s.ID, func(s *server) (bool, error) {
 		if s.Status == "ERROR" && s.Task == "" {
 			return false, fmt.Errorf("deleting failed: %s", s.fault())
 		}

@@ -52,6 +52,9 @@ func (c *Cloud) serveCinder() {
 		return ok(doc{"volume": v.read()})
 	}))
 	c.handle("POST"+root+"/volumes", withBody("volume", c.createVolume))
+	c.handle("POST"+root+"/volumes/{id}/metadata", withRowAndBody(&c.volumes, "metadata", func(v *volume, more *map[string]string) reply {
+		return addMetadata(&v.Metadata, *more)
+	}))
 	c.handle("POST"+root+"/volumes/{id}/action", withRowAndBody(&c.volumes, "os-extend", c.extendVolume))
 	c.handle("DELETE"+root+"/volumes/{id}", withRow(&c.volumes, func(_ *http.Request, v *volume) reply {
 		if v.Status != "available" && v.Status != "error" {

@@ -20,6 +20,15 @@ type owned struct {
 
 func (o owned) base() owned { return o }
 
+// relabel changes the name and description of an object of the project.
+func (o *owned) relabel(to *owned, key string, whole row) reply {
+	if o.Project != projectID {
+		return forbidden("The object belongs to another project.")
+	}
+	o.Name, o.Description = cmp.Or(to.Name, o.Name), cmp.Or(to.Description, o.Description)
+	return ok(doc{key: whole})
+}
+
 type neutronRow interface {
 	row
 	base() owned
@@ -106,6 +115,9 @@ func (c *Cloud) serveNetworks() {
 	c.handle("POST"+neutronRoot+"subnets", withBody("subnet", c.createSubnet))
 	c.handle("DELETE"+neutronRoot+"subnets/{id}", withRow(&c.subnets, c.deleteSubnet))
 	c.handle("POST"+neutronRoot+"routers", withBody("router", c.createRouter))
+	c.handle("PUT"+neutronRoot+"networks/{id}", withRowAndBody(&c.networks, "network", func(n *network, to *owned) reply { return n.relabel(to, "network", n) }))
+	c.handle("PUT"+neutronRoot+"subnets/{id}", withRowAndBody(&c.subnets, "subnet", func(s *subnet, to *owned) reply { return s.relabel(to, "subnet", s) }))
+	c.handle("PUT"+neutronRoot+"security-groups/{id}", withRowAndBody(&c.groups, "security_group", func(g *group, to *owned) reply { return g.relabel(to, "security_group", g) }))
 	c.handle("PUT"+neutronRoot+"routers/{id}", withRowAndBody(&c.routers, "router", c.updateRouter))
 	c.handle("PUT"+neutronRoot+"routers/{id}/add_router_interface", withRowAndBody(&c.routers, "subnet_id", c.addInterface))
 	c.handle("PUT"+neutronRoot+"routers/{id}/remove_router_interface", withRowAndBody(&c.routers, "subnet_id", c.removeInterface))

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -82,6 +84,12 @@ func (c *Cloud) serveNova() {
 	c.handle("POST"+root+"/servers", withBody("server", c.createServer))
 	c.handle("DELETE"+root+"/servers/{id}", withRow(&c.servers, c.deleteServer))
 	c.handle("POST"+root+"/servers/{id}/action", withRow(&c.servers, c.act))
+	c.handle("POST"+root+"/servers/{id}/metadata", withRowAndBody(&c.servers, "metadata", func(s *server, more *map[string]string) reply {
+		if out := s.permits("update metadata", "ACTIVE", "PAUSED", "SUSPENDED", "SHUTOFF"); out.failed() {
+			return out
+		}
+		return addMetadata(&s.metadata, *more)
+	}))
 	c.handle("POST"+root+"/servers/{id}/os-interface", withRowAndBody(&c.servers, "interfaceAttachment", c.attachPort))
 	c.handle("POST"+root+"/servers/{id}/os-volume_attachments", withRowAndBody(&c.servers, "volumeAttachment", c.attachVolume))
 	c.handle("DELETE"+root+"/servers/{id}/os-volume_attachments/{volume}", withRow(&c.servers, c.detachVolume))
@@ -116,6 +124,11 @@ func (c *Cloud) readServer(r *http.Request, s *server) doc {
 		"id": s.ID, "name": s.Name, "tenant_id": projectID, "status": s.status, "OS-EXT-STS:task_state": nil,
 		"metadata": s.metadata, "addresses": addresses, "image": "", "flavor": doc{"id": s.flavor.ID},
 	}
+	disks := []doc{}
+	for _, v := range c.volumes.where(func(v *volume) bool { return v.server == s }) {
+		disks = append(disks, doc{"id": v.ID, "delete_on_termination": v.ephemeral})
+	}
+	view["os-extended-volumes:volumes_attached"] = disks
 	if s.task != "" {
 		view["OS-EXT-STS:task_state"] = s.task
 	}
@@ -135,14 +148,25 @@ type serverRequest struct {
 	Name, ImageRef, FlavorRef string
 	Metadata                  map[string]string
 	UserData                  string `json:"user_data"`
-	Networks                  []struct{ Port string }
-	Disks                     []struct {
+	Networks                  []struct {
+		Port, UUID string
+		FixedIP    netip.Addr `json:"fixed_ip"`
+	}
+	Disks []struct {
 		Source      string `json:"source_type"`
 		Destination string `json:"destination_type"`
 		UUID        string
 		Size        int  `json:"volume_size"`
 		Ephemeral   bool `json:"delete_on_termination"`
 	} `json:"block_device_mapping_v2"`
+}
+
+func addMetadata(to *map[string]string, more map[string]string) reply {
+	merged := map[string]string{}
+	maps.Copy(merged, *to)
+	maps.Copy(merged, more)
+	*to = merged
+	return ok(doc{"metadata": merged})
 }
 
 var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
@@ -167,6 +191,12 @@ func (c *Cloud) createServer(_ *http.Request, in *serverRequest) reply {
 	var ports []*port
 	for _, n := range in.Networks {
 		p := c.ports.byID(n.Port)
+		if n.Port == "" {
+			p = &port{NetworkID: n.UUID, FixedIPs: []fixedIP{{Address: n.FixedIP}}, ephemeral: true}
+			if out := c.createPort(nil, p); out.failed() {
+				return out
+			}
+		}
 		if out := freePort(p, n.Port); out.failed() {
 			return out
 		}
@@ -249,14 +279,18 @@ func (c *Cloud) deleteServer(_ *http.Request, s *server) reply {
 	s.steps.then(func() {
 		s.status, s.task = "DELETED", ""
 		for _, p := range c.ports.where(func(p *port) bool { return p.DeviceID == s.ID }) {
-			p.DeviceID, p.DeviceOwner = "", ""
+			if p.DeviceID, p.DeviceOwner = "", ""; p.ephemeral {
+				c.deletePort(nil, p)
+			}
 		}
 		for _, v := range c.volumes.where(func(v *volume) bool { return v.server == s }) {
 			if v.release(); v.ephemeral {
 				c.volumes.remove(v)
 			}
 		}
-	}, func() { c.servers.remove(s) })
+	})
+	// It shows as DELETED for two reads, so that a client can meet it again.
+	s.steps.then(func() {}, func() { c.servers.remove(s) })
 	return noContent()
 }
 
@@ -310,7 +344,7 @@ func (c *Cloud) detachVolume(r *http.Request, s *server) reply {
 	case v.Status != "in-use":
 		return badRequest("Invalid volume: its status must be in-use, and is %s.", v.Status)
 	}
-	v.Status = "detaching"
+	v.Status, v.ephemeral = "detaching", false
 	v.steps.then(v.release)
 	return accepted(nil)
 }

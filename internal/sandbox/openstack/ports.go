@@ -16,6 +16,8 @@ type port struct {
 	Up          *bool     `json:"admin_state_up"`
 	DeviceID    string    `json:"device_id"`
 	DeviceOwner string    `json:"device_owner"`
+
+	ephemeral bool // made by Nova, and deleted with its server
 }
 
 type fixedIP struct {
@@ -171,6 +173,10 @@ func (c *Cloud) createIP(_ *http.Request, in *floatingIP) reply {
 }
 
 func (c *Cloud) associate(ip, to *floatingIP) reply {
+	if to.Description != "" && to.PortID == nil {
+		ip.Description = to.Description
+		return ok(doc{"floatingip": ip})
+	}
 	if to.port() == "" {
 		ip.PortID, ip.FixedIP = nil, nil
 		return ok(doc{"floatingip": ip})
