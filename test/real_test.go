@@ -3,24 +3,23 @@
 package test
 
 import (
-	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/gophercloud/gophercloud/v2"
-	"github.com/gophercloud/gophercloud/v2/openstack"
-	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/miekg/dns"
 )
 
 // useLab points a world at the real OpenStack and PowerDNS of test/lab. The
 // controller and Infisical stay simulators.
-func (w *world) useLab() {
+func (w *world) useLab(env string) {
 	w.t.Helper()
+	w.use(env)
 	for _, name := range []string{"OS_AUTH_URL", "PDNS_API_URL"} {
 		u, err := url.Parse(os.Getenv(name))
 		w.check(err)
@@ -34,20 +33,6 @@ func (w *world) useLab() {
 		}
 	}
 	w.pace = 0
-}
-
-// labClient logs in to the lab's OpenStack, to look and meddle behind orca's back.
-func (w *world) labClient(open func(*gophercloud.ProviderClient, gophercloud.EndpointOpts) (*gophercloud.ServiceClient, error)) *gophercloud.ServiceClient {
-	w.t.Helper()
-	provider, err := openstack.AuthenticatedClient(context.Background(), gophercloud.AuthOptions{
-		IdentityEndpoint:            w.variables["OS_AUTH_URL"],
-		ApplicationCredentialID:     w.variables["OS_APPLICATION_CREDENTIAL_ID"],
-		ApplicationCredentialSecret: w.variables["OS_APPLICATION_CREDENTIAL_SECRET"],
-	})
-	w.check(err)
-	client, err := open(provider, gophercloud.EndpointOpts{Region: w.variables["OS_REGION_NAME"]})
-	w.check(err)
-	return client
 }
 
 // lookup asks the lab's DNS server for a name's address.
@@ -68,30 +53,19 @@ func (w *world) lookup(name string) string {
 func TestRealPlatform(t *testing.T) {
 	w := newWorld(t, "platform")
 	for _, env := range []string{"prod", "stage"} {
-		w.use(env)
-		w.useLab()
+		w.useLab(env)
 		w.converge()
 	}
-	w.use("prod")
-	w.useLab()
+	w.useLab("prod")
 	w.must("plan", "--detailed-exitcode")
 
-	pages, err := servers.List(w.labClient(openstack.NewComputeV2), servers.ListOpts{Name: "^platform-"}).AllPages(t.Context())
-	w.check(err)
-	all, err := servers.ExtractServers(pages)
-	w.check(err)
 	floating := map[string]string{}
-	for _, s := range all {
-		if s.Status != "ACTIVE" {
-			t.Errorf("%s is %s", s.Name, s.Status)
-		}
-		floating[s.Name] = ""
-		for _, addresses := range s.Addresses {
-			for _, a := range addresses.([]any) {
-				if a := a.(map[string]any); a["OS-EXT-IPS:type"] == "floating" {
-					floating[s.Name] = a["addr"].(string)
-				}
+	for _, s := range w.project().list("servers") {
+		if name := s.text("name"); strings.HasPrefix(name, "platform-") {
+			if s["status"] != "ACTIVE" {
+				t.Errorf("%s is %s", name, s["status"])
 			}
+			floating[name] = regexp.MustCompile(`203\.0\.113\.\d+`).FindString(fmt.Sprint(s["addresses"]))
 		}
 	}
 	if len(floating) != 4 {
@@ -102,4 +76,24 @@ func TestRealPlatform(t *testing.T) {
 			t.Errorf("%s is at %s, and %s at %q", name, got, server, floating[server])
 		}
 	}
+	for _, env := range []string{"prod", "stage"} {
+		w.useLab(env)
+		w.destroy()
+	}
+}
+
+func TestRealRandomTrees(t *testing.T) {
+	for seed := range seeds(t, 3) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			w := emptyWorld(t)
+			randomLife(w, seed, 3, w.useLab)
+		})
+	}
+}
+
+func TestRealImport(t *testing.T) {
+	t.Parallel()
+	w := emptyWorld(t)
+	importStory(w, w.useLab)
 }

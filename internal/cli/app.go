@@ -95,7 +95,8 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
 	})
-	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand())
+	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand(),
+		a.statusCommand(), a.importCommand(), a.destroyCommand())
 	return root
 }
 

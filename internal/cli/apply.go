@@ -7,9 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"yourplatform.com/orca/internal/apply"
-	"yourplatform.com/orca/internal/plan"
-	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -62,40 +59,18 @@ func (a *App) apply(ctx context.Context, s *session, format string, yes bool) er
 	if err != nil {
 		return err
 	}
-	// JSON is one document, so it waits for the results.
-	results := []apply.Result{}
-	if format == "json" {
-		defer func() {
-			_ = report.JSON(a.out, struct {
-				*plan.Plan
-				Results []apply.Result `json:"results"`
-			}{p, results})
-		}()
-		a.log.Plan(p)
-	} else if err := a.printPlan(p, format); err != nil {
-		return err
-	}
+	out := a.newOutcome(p, format)
+	defer out.print()
 	if err := obstacles(p, true); err != nil {
 		return err
 	}
-	if len(p.Changes) == 0 {
-		return s.finish(ctx)
-	}
-	if !yes {
+	if len(p.Changes) > 0 && !yes {
 		if err := a.confirm(ctx, fmt.Sprintf("Apply this to %s?", p.Env)); err != nil {
 			return err
 		}
 	}
-
-	a.guard.writing.Store(true)
-	a.log.Printf("\n")
-	applier := apply.Applier{Providers: s.providers, Observer: &report.Progress{Printer: a.log, Redact: a.redactor.Redact}, Stop: a.guard.stop}
-	results = apply.Results(applier.Apply(ctx, p), a.redactor.Redact)
-	if format != "json" {
-		a.out.Results(results)
-	}
-	if len(apply.With(results, apply.Done)) < len(results) {
-		return resource.Hint(fmt.Errorf("the apply is incomplete: %s", report.Tally(results)), "The next apply goes on from here.")
+	if err := a.carryOut(ctx, s, p, out); err != nil {
+		return err
 	}
 	return s.finish(ctx)
 }

@@ -35,12 +35,13 @@ type session struct {
 	http       *http.Client
 	ledger     *ledger.Ledger
 	controller *controller.Provider
+	cloud      *openstack.Provider
+	dns        *powerdns.Provider
 	providers  map[resource.System]resource.Provider
 }
 
-// connect wires the providers up. It contacts nothing, and names every variable
-// that is missing.
-func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.Options) (*session, error) {
+// newSession returns a session with no provider yet.
+func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resource.Options) *session {
 	s := &session{app: a, tree: t, run: &resource.Run{Env: env, Options: options}, providers: map[resource.System]resource.Provider{}}
 	s.http = transport.New(a.transportOptions())
 	dir := cmp.Or(a.Getenv("ORCA_LEDGER_URL"), env.Ledger)
@@ -48,7 +49,13 @@ func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.
 		dir = filepath.Join(t.Dir, dir)
 	}
 	s.ledger = ledger.Open(dir, env.Cluster)
+	return s
+}
 
+// connect wires up the providers that the options need. It contacts nothing,
+// and names every variable that is missing.
+func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.Options) (*session, error) {
+	s := a.newSession(t, env, options)
 	var errs *multierror.Error
 	if options.Touches(resource.OrcaController) {
 		errs = multierror.Append(errs, s.addController())
@@ -77,7 +84,8 @@ func (s *session) addPowerDNS() error {
 	if key.Reveal() == "" {
 		err = multierror.Append(err, unset("PDNS_API_KEY", "Set it to the api-key of PowerDNS, or leave DNS out with --exclude dns."))
 	}
-	s.providers[resource.PowerDNS] = powerdns.New(powerdns.Config{URL: address, ServerID: s.app.Getenv("PDNS_SERVER_ID"), Key: key, HTTP: s.http}, s.run)
+	s.dns = powerdns.New(powerdns.Config{URL: address, ServerID: s.app.Getenv("PDNS_SERVER_ID"), Key: key, HTTP: s.http}, s.run)
+	s.providers[resource.PowerDNS] = s.dns
 	return err
 }
 
@@ -92,9 +100,10 @@ func (s *session) addOpenStack() {
 		return transport.New(options)
 	}
 	if s.controller != nil {
-		cfg.AwaitNode = func(ctx context.Context, vm string) error { return s.controller.AwaitNode(ctx, vm, func(string) {}) }
+		cfg.AwaitNode = s.controller.AwaitReturn
 	}
-	s.providers[resource.OpenStack] = openstack.New(cfg, s.run)
+	s.cloud = openstack.New(cfg, s.run)
+	s.providers[resource.OpenStack] = s.cloud
 }
 
 // needsPublicIPs reports whether something selected refers to a public address.
@@ -136,16 +145,24 @@ func (s *session) each(doing string, f func(resource.Provider) error) error {
 	return errs.ErrorOrNil()
 }
 
-// plan reads every system and compares.
-func (s *session) plan(ctx context.Context) (*plan.Plan, error) {
-	if err := s.each("reading", func(p resource.Provider) error { return p.Read(ctx) }); err != nil {
-		return nil, err
-	}
+func (s *session) read(ctx context.Context) error {
+	return s.each("reading", func(p resource.Provider) error { return p.Read(ctx) })
+}
+
+// compare returns the plan for what was read.
+func (s *session) compare() *plan.Plan {
 	var diffs []resource.Diff
 	for _, system := range slices.Sorted(maps.Keys(s.providers)) {
 		diffs = append(diffs, s.providers[system].Diff())
 	}
-	return plan.Make(s.run.Env, s.run.Options, diffs...), nil
+	return plan.Make(s.run.Env, s.run.Options, diffs...)
+}
+
+func (s *session) plan(ctx context.Context) (*plan.Plan, error) {
+	if err := s.read(ctx); err != nil {
+		return nil, err
+	}
+	return s.compare(), nil
 }
 
 func (s *session) finish(ctx context.Context) error {

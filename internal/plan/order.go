@@ -6,25 +6,48 @@ import (
 	"yourplatform.com/orca/internal/resource"
 )
 
-// Each provider orders its own changes. Between systems there is one rule: what
-// runs on a VM changes after the VM has, and a VM is taken apart only when
-// nothing is left to do on any.
+// Each provider orders its own changes. Between systems the rules are these.
+// What runs on a VM changes after the VM has. Nothing else is touched while a
+// VM is down, since the controller, the DNS server or the way to them may be on
+// it. And a server, disk or public address goes only when all that may still use
+// it has changed.
 
 // order completes each change's After to all that it waits for in this plan,
 // and sorts the changes so that those come first.
-func (p *Plan) order() {
+func (p *Plan) order(master string) {
 	slices.SortFunc(p.Changes, func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
+	inCloud := func(c resource.Change) bool { return c.Address.Kind().System() == resource.OpenStack }
 	index := make(map[resource.Address]int, len(p.Changes))
 	builds := map[string][]resource.Address{}
-	var guests []resource.Address
+	var outages, guests, needed []resource.Address
 	for i, c := range p.Changes {
-		index[c.Address] = i
-		switch inCloud := c.Address.Kind().System() == resource.OpenStack; {
-		case inCloud && c.Action != resource.Delete:
-			builds[c.VM] = append(builds[c.VM], c.Address)
-		case !inCloud && c.VM != "":
+		switch index[c.Address] = i; {
+		case !inCloud(c):
 			guests = append(guests, c.Address)
+		case c.Action != resource.Delete:
+			builds[c.VM], needed = append(builds[c.VM], c.Address), append(needed, c.Needs...)
+			if c.Restarts {
+				outages = append(outages, c.Address)
+			}
 		}
+	}
+	// A removal that makes room for something new cannot wait for what follows that.
+	for i := 0; i < len(needed); i++ {
+		if j, changes := index[needed[i]]; changes && p.Changes[j].Action == resource.Delete {
+			needed = append(needed, slices.Concat(p.Changes[j].Needs, p.Changes[j].After)...)
+		}
+	}
+	waitsFor := func(c resource.Change) []resource.Address {
+		waits := slices.Concat(c.Needs, c.After)
+		switch kind := c.Address.Kind(); {
+		case kind.System() == resource.PowerDNS:
+			return append(waits, outages...)
+		case !inCloud(c):
+			return slices.Concat(waits, outages, builds[c.VM], builds[master])
+		case c.Action == resource.Delete && kind != resource.KindNetwork && !slices.Contains(needed, c.Address):
+			return append(waits, guests...)
+		}
+		return waits
 	}
 
 	// The wishes of the tree and the records on the controller can together
@@ -39,13 +62,7 @@ func (p *Plan) order() {
 		}
 		state[i] = visiting
 		c := p.Changes[i]
-		waits := slices.Concat(c.Needs, c.After)
-		switch inCloud := c.Address.Kind().System() == resource.OpenStack; {
-		case !inCloud && c.VM != "":
-			waits = append(waits, builds[c.VM]...)
-		case c.Action == resource.Delete && (c.Address.Kind() == resource.KindVM || c.Address.Kind() == resource.KindVolume):
-			waits = append(waits, guests...)
-		}
+		waits := waitsFor(c)
 		slices.Sort(waits)
 		c.After = nil
 		for _, address := range slices.Compact(waits) {

@@ -54,7 +54,7 @@ func Make(env *resource.Environment, options resource.Options, diffs ...resource
 	p.checkPatterns(env, options, all)
 	slices.SortStableFunc(p.Notices, func(a, b resource.Notice) int { return cmp.Compare(a.Address, b.Address) })
 	slices.SortStableFunc(p.Obstacles, func(a, b resource.Obstacle) int { return cmp.Compare(a.Address, b.Address) })
-	p.order()
+	p.order(env.Master())
 	return p
 }
 
@@ -130,6 +130,13 @@ func (p *Plan) checkPatterns(env *resource.Environment, options resource.Options
 // Sound reports whether the plan could be applied, given the operator's consent.
 func (p *Plan) Sound() bool {
 	return !slices.ContainsFunc(p.Obstacles, func(o resource.Obstacle) bool { return !o.Consent })
+}
+
+// Part returns the plan with only the changes that keep accepts.
+func (p *Plan) Part(keep func(resource.Change) bool) *Plan {
+	part := *p
+	part.Changes = slices.DeleteFunc(slices.Clone(p.Changes), func(c resource.Change) bool { return !keep(c) })
+	return &part
 }
 
 // Count returns how many changes have the action.

@@ -15,18 +15,8 @@ import (
 // data, and one line that sums it up.
 func (p Printer) Plan(pl *plan.Plan) {
 	p.Printf("Environment %s, cluster %s\n", p.paint(bold, harmless(pl.Env)), harmless(pl.Cluster))
-	for _, g := range groups(pl.Changes) {
-		p.Printf("\n%s\n", p.paint(bold, harmless(g.title)))
-		for _, c := range g.changes {
-			p.change(c)
-		}
-	}
-	if len(pl.Notices) > 0 {
-		p.Printf("\n%s\n", p.paint(bold, "Notices"))
-		for _, n := range pl.Notices {
-			p.paragraph("  ", 2, 6, about(n.Address, n.Message))
-		}
-	}
+	p.changes(pl)
+	p.Notices("Notices", pl.Notices)
 	if losses := dataLosses(pl); len(losses) > 0 {
 		p.Printf("\n%s\n", p.paint(red, p.paint(bold, "Data loss")))
 		for _, c := range losses {
@@ -40,6 +30,40 @@ func (p Printer) Plan(pl *plan.Plan) {
 		}
 	}
 	p.Printf("\n%s\n", p.paint(bold, Summary(pl)))
+}
+
+func (p Printer) changes(pl *plan.Plan) {
+	for _, g := range groups(pl.Changes) {
+		p.Printf("\n%s\n", p.paint(bold, harmless(g.title)))
+		for _, c := range g.changes {
+			p.change(c)
+		}
+	}
+}
+
+// Notices prints notices under a title, if there are any.
+func (p Printer) Notices(title string, notices []resource.Notice) {
+	if len(notices) > 0 {
+		p.Printf("\n%s\n", p.paint(bold, harmless(title)))
+	}
+	for _, n := range notices {
+		p.paragraph("  ", 2, 6, about(n.Address, n.Message))
+	}
+}
+
+// Differences prints how something that is being imported differs from the tree.
+func (p Printer) Differences(pl *plan.Plan) {
+	if len(pl.Changes)+len(pl.Obstacles) == 0 {
+		p.Printf("\nIt matches the tree.\n")
+	} else {
+		p.Printf("\nIt differs from the tree. Unless that changes, the next apply will do this:\n")
+	}
+	p.changes(pl)
+	notices := pl.Notices
+	for _, o := range pl.Obstacles {
+		notices = append(notices, resource.Notice{Message: Obstacle(o)})
+	}
+	p.Notices("Notices", notices)
 }
 
 func about(a resource.Address, text string) string {

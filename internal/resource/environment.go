@@ -45,6 +45,24 @@ func (e *Environment) VM(name string) *VM {
 	return nil
 }
 
+// Master returns the name of the VM that runs the controller, or "".
+func (e *Environment) Master() string {
+	if i := slices.IndexFunc(e.VMs, func(vm VM) bool { return vm.Master }); i >= 0 {
+		return e.VMs[i].Name
+	}
+	return ""
+}
+
+// Emptied returns the environment with the same systems and nothing in them.
+func (e *Environment) Emptied() *Environment {
+	empty := *e
+	empty.Services, empty.VMs, empty.Zones = nil, nil, nil
+	for _, z := range e.Zones {
+		empty.Zones = append(empty.Zones, Zone{Name: z.Name})
+	}
+	return &empty
+}
+
 // ServicesOn returns the addresses of the services that a VM is to run.
 func (e *Environment) ServicesOn(vm string) []Address {
 	var on []Address

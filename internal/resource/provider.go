@@ -55,3 +55,15 @@ type Options struct {
 
 // Hint adds the way forward to an error, as full sentences on a line of their own.
 func Hint(err error, hint string) error { return fmt.Errorf("%w\n%s", err, hint) }
+
+// An Importer is a Provider that can take over what was made by hand. After
+// Read, a run calls Claim, shows the Diff, and calls Mark if the operator agrees.
+type Importer interface {
+	Provider
+	// Claim finds what belongs at the address, by its id if one is given, and
+	// treats it as ours from now on. It writes nothing, and returns a line on
+	// each object. What belongs to another cluster is an error.
+	Claim(ctx context.Context, a Address, id string) ([]Notice, error)
+	// Mark puts our mark on what was claimed, and changes nothing else.
+	Mark(ctx context.Context) error
+}

@@ -139,3 +139,15 @@ func (t *Tree) LeadsOut(name string) bool {
 	_, err := t.stat(name)
 	return errors.Is(err, errOutside)
 }
+
+// WriteFile puts a file into the tree, whole or not at all.
+func (t *Tree) WriteFile(name string, data []byte) error {
+	if err := t.root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	draft := path.Join(path.Dir(name), "."+path.Base(name)+".new")
+	if err := t.root.WriteFile(draft, data, 0o666); err != nil {
+		return err
+	}
+	return t.root.Rename(draft, name)
+}

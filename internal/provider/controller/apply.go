@@ -54,7 +54,7 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 		}
 		return p.store.record(ctx, next)
 	}
-	if err := p.AwaitNode(ctx, m.Node(), progress); err != nil {
+	if err := p.awaitNode(ctx, m.Node(), false, progress); err != nil {
 		return err
 	}
 	if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *m.Service, Sent: m.spec}); err != nil {
@@ -160,6 +160,9 @@ func (p *Provider) Finish(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	if len(p.run.Env.Services) == 0 {
+		return p.store.dropSalts(ctx)
 	}
 	return nil
 }

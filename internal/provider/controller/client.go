@@ -109,9 +109,9 @@ func (c *client) cluster(ctx context.Context) (*cluster, error) {
 	return info, nil
 }
 
-// Status is all that the controller tells of a service. It describes the
+// A statusEntry is all that the controller tells of a service. It describes the
 // controller's record, which is not always what the container runs.
-type Status struct {
+type statusEntry struct {
 	Name        string          `json:"name"`
 	Image       string          `json:"image"`
 	Desired     int             `json:"desired_replicas"`
@@ -123,7 +123,7 @@ type Status struct {
 	DependsOn   []string        `json:"depends_on"`
 	Node        string          `json:"node"`
 	MemoryLimit resource.Memory `json:"memory_limit_bytes"`
-	LastFailure *Failure        `json:"last_failure"`
+	LastFailure *failure        `json:"last_failure"`
 }
 
 const (
@@ -131,24 +131,14 @@ const (
 	paused  = "paused"
 )
 
-// A Failure is why a container last stopped or could not start.
-type Failure struct {
-	Reason   string `json:"reason"`
-	Message  string `json:"message"` // may hold lines of the container's log
-	ExitCode *int   `json:"exit_code"`
+type failure struct {
+	resource.Failure
+	Message string `json:"message"` // may hold lines of the container's log
 }
 
-// Brief returns the reason without the message, which can hold secrets.
-func (f *Failure) Brief() string {
-	if f.ExitCode == nil {
-		return f.Reason
-	}
-	return fmt.Sprintf("%s, exit code %d", f.Reason, *f.ExitCode)
-}
-
-func (c *client) services(ctx context.Context) (map[string]*Status, error) {
-	answer, _, err := call[struct{ Services []Status }](ctx, c, http.MethodGet, "/status", nil, "services")
-	byName := make(map[string]*Status, len(answer.Services))
+func (c *client) services(ctx context.Context) (map[string]*statusEntry, error) {
+	answer, _, err := call[struct{ Services []statusEntry }](ctx, c, http.MethodGet, "/status", nil, "services")
+	byName := make(map[string]*statusEntry, len(answer.Services))
 	for i, s := range answer.Services {
 		if len(s.Domains) == 0 && s.Domain != "" {
 			answer.Services[i].Domains = []string{s.Domain}

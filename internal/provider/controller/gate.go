@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"time"
 
 	"yourplatform.com/orca/internal/resource"
@@ -49,25 +51,41 @@ func (p *Provider) gate(ctx context.Context, name string, spec *resource.Spec, p
 	}, progress)
 }
 
-func (s *Status) failure(prefix string) error {
+func (s *statusEntry) failure(prefix string) error {
 	if s.LastFailure == nil || s.LastFailure.Message == "" {
 		return errors.New(prefix + s.describe())
 	}
 	return errors.New(prefix + s.describe() + "\n" + s.LastFailure.Message)
 }
 
-// AwaitNode returns once the controller can deploy to the VM. While the master
-// itself is away, that includes waiting for the controller.
-func (p *Provider) AwaitNode(ctx context.Context, vm string, progress func(string)) error {
+// AwaitReturn returns once a VM that has just started is back on the controller.
+func (p *Provider) AwaitReturn(ctx context.Context, vm string) error {
+	known := slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) })
+	if !known && len(p.run.Env.ServicesOn(vm)) == 0 {
+		return nil // it may have no agent at all
+	}
+	return p.awaitNode(ctx, vm, true, func(string) {})
+}
+
+// awaitNode returns once the controller can deploy to the VM. With anew, only a
+// heartbeat from now on counts, and not one from before the VM went down.
+func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress func(string)) error {
+	var since time.Time
 	return p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) {
 		c, err := p.client.cluster(ctx)
-		if _, answered := errors.AsType[*statusError](err); answered {
-			return "", err
-		} else if err != nil {
+		if _, silent := errors.AsType[*url.Error](err); silent && anew {
 			return "the controller to answer", nil
+		} else if err != nil {
+			return "", err
+		}
+		if anew && since.IsZero() {
+			since = c.now
 		}
 		if why, _ := c.unready(vm); why != "" {
 			return "its node: " + why, nil
+		}
+		if !c.onMaster(vm) && slices.ContainsFunc(c.Nodes, func(n node) bool { return n.matches(vm) && n.Heartbeat.Before(since) }) {
+			return "its node to report again", nil
 		}
 		return "", nil
 	}, progress)

@@ -19,7 +19,7 @@ type match struct {
 	needs []resource.Address
 	want  hashes
 
-	status  *Status // nil if the controller lacks it
+	status  *statusEntry // nil if the controller lacks it
 	receipt receipt
 	ours    bool
 	// doubt says why the container cannot be taken to be what the receipt says.
@@ -53,13 +53,13 @@ func (p *Provider) compare(s *resource.Service) match {
 }
 
 // describe returns the state, with the reason but never the log lines of a failure.
-func (s *Status) describe() string {
+func (s *statusEntry) describe() string {
 	state := s.State
 	if s.Running > 0 && s.Running < s.Desired {
 		state += fmt.Sprintf(", with %d of %d replicas", s.Running, s.Desired)
 	}
 	if s.LastFailure != nil {
-		state += " (" + s.LastFailure.Brief() + ")"
+		state += " (" + s.LastFailure.String() + ")"
 	}
 	return state
 }
@@ -112,7 +112,7 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 }
 
 // found digests what exists of a service, less what comes and goes by itself.
-func found(s *Status, r receipt) string {
+func found(s *statusEntry, r receipt) string {
 	if s == nil {
 		return resource.Digest(r.key())
 	}
@@ -216,7 +216,7 @@ func (p *Provider) rotatedFields(m match) []resource.Field {
 }
 
 // statusFields compares the few values that status shows with a spec.
-func statusFields(status *Status, spec *resource.Spec) []resource.Field {
+func statusFields(status *statusEntry, spec *resource.Spec) []resource.Field {
 	var fields []resource.Field
 	compare := func(key, have, want string) {
 		if have != want {

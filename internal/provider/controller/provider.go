@@ -7,8 +7,10 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +49,7 @@ type Provider struct {
 
 	// What Read found.
 	cluster   *cluster
-	services  map[string]*Status
+	services  map[string]*statusEntry
 	store     *store
 	users     map[string][]string // of each key
 	values    secret.Values
@@ -66,12 +68,9 @@ func New(cfg Config, run *resource.Run) *Provider {
 }
 
 // Read takes four requests, however many services there are.
-func (p *Provider) Read(ctx context.Context) (err error) {
+func (p *Provider) Read(ctx context.Context) error {
 	// First, since an old or a wrong controller would make nonsense of the rest.
-	if p.cluster, err = p.client.cluster(ctx); err != nil {
-		return err
-	}
-	if err := p.cluster.check(p.run.Env); err != nil {
+	if err := p.readCluster(ctx); err != nil {
 		return err
 	}
 	var reads errgroup.Group
@@ -87,6 +86,20 @@ func (p *Provider) Read(ctx context.Context) (err error) {
 	p.run.Facts.SetLeftovers(p.leftovers())
 	p.readPrevious(ctx)
 	return nil
+}
+
+func (p *Provider) readCluster(ctx context.Context) (err error) {
+	if p.cluster, err = p.client.cluster(ctx); err != nil {
+		return err
+	}
+	return p.cluster.check(p.run.Env)
+}
+
+// Unreachable reports whether nothing at all answers at the controller's address.
+func (p *Provider) Unreachable(ctx context.Context) bool {
+	_, err := p.client.cluster(ctx)
+	_, silent := errors.AsType[*url.Error](err)
+	return silent && ctx.Err() == nil
 }
 
 // wanted returns the services that the run is to make match.

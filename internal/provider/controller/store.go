@@ -197,3 +197,19 @@ func (s *store) dropReceipts(ctx context.Context, service string, keep int) erro
 	}
 	return nil
 }
+
+// dropSalts deletes the salt, if nothing else of ours is left.
+func (s *store) dropSalts(ctx context.Context) error {
+	inUse := slices.ContainsFunc(s.ours(), func(service string) bool { _, ok := s.receipt(service); return ok })
+	if inUse || len(s.valueKeys()) > 0 {
+		return nil
+	}
+	for key := range s.keys {
+		if strings.HasPrefix(key, saltPrefix) {
+			if err := s.delete(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -145,7 +145,7 @@ func TestSuiteDrift(t *testing.T) {
 	_, err = p.reach(ctx, s.ID, "SHELVED_OFFLOADED", quiet)
 	w.must(err)
 	w.converge()
-	w.must(p.removeServer(ctx, s.ID, quiet))
+	w.must(p.removeServer(ctx, s, quiet))
 	_, p = w.expect("create vm/edge")
 	w.equal(p.found.ip("edge").Address, public)
 }

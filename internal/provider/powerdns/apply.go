@@ -29,7 +29,7 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 		return first.Batch == batch(z.Name) || first.Address == resource.KindZone.Address(z.Name)
 	})
 	if i < 0 {
-		return fmt.Errorf("powerdns: %s is in none of the environment's zones", first.Address)
+		return fmt.Errorf("%s is in none of the environment's zones", first.Address)
 	}
 	p.writing.Lock()
 	defer p.writing.Unlock()
@@ -64,7 +64,7 @@ func (p *Provider) attempt(ctx context.Context, z resource.Zone, changes []resou
 	case create:
 		return p.client.create(ctx, z.Name)
 	case live == nil:
-		return fmt.Errorf("powerdns: zone %s does not exist\nApply again, with %s among the changes", z.Name, resource.KindZone.Address(z.Name))
+		return fmt.Errorf("zone %s does not exist\nApply again, with %s among the changes", z.Name, resource.KindZone.Address(z.Name))
 	}
 	rrsets, err := p.edits(z, live, changes)
 	if err != nil || len(rrsets) == 0 {
@@ -104,7 +104,7 @@ func (p *Provider) edits(z resource.Zone, live *liveZone, changes []resource.Cha
 		}
 		rrset, err := p.replacement(set, live, deleted)
 		if err != nil {
-			return nil, fmt.Errorf("powerdns: %s: %w\nNothing in the zone was changed. Plan again", address, err)
+			return nil, fmt.Errorf("%s: %w\nNothing in the zone was changed. Plan again", address, err)
 		}
 		replaces = append(replaces, rrset)
 	}

@@ -157,7 +157,7 @@ func (c *client) explain(doing string, err error) error {
 		err = &refusal{e.StatusCode, text}
 	}
 	if err != nil {
-		return fmt.Errorf("powerdns: %s: %w", doing, err)
+		return fmt.Errorf("%s: %w", doing, err)
 	}
 	return nil
 }

@@ -44,6 +44,9 @@ type liveSet struct {
 	owner    mark
 }
 
+// disabled follows the content of a record that the server does not serve.
+const disabled = " (disabled)"
+
 func newLiveZone(name string, z *pdns.Zone) (*liveZone, error) {
 	if z == nil || z.Kind == nil || z.RRsets == nil || !sameName(z.Name, name) {
 		return nil, errors.New("the answer is not this zone with its records")
@@ -65,7 +68,7 @@ func newLiveZone(name string, z *pdns.Zone) (*liveZone, error) {
 			}
 			content = forDiff(set.typ, resource.Text(content))
 			if pdns.BoolValue(r.Disabled) {
-				content += " (disabled)"
+				content += disabled
 			}
 			set.records = append(set.records, content)
 		}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 
+	pdns "github.com/joeig/go-powerdns/v3"
+
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/zone"
@@ -25,18 +27,19 @@ type Config struct {
 type Provider struct {
 	run      *resource.Run
 	client   *client
-	existing map[string]*liveZone // by name; nil for a zone that is absent
+	existing map[string]*liveZone    // by name; nil for a zone that is absent
+	claims   map[string][]pdns.RRset // by zone: the marks that an import is to write
 
 	// writing admits one write at a time, since on SQLite simultaneous ones
 	// fail with "database is locked", even in different zones.
 	writing sync.Mutex
 }
 
-var _ resource.Provider = (*Provider)(nil)
+var _ resource.Importer = (*Provider)(nil)
 
 // New returns a provider for the run. It contacts nothing; Read reports a bad URL.
 func New(cfg Config, run *resource.Run) *Provider {
-	return &Provider{run: run, client: newClient(cfg)}
+	return &Provider{run: run, client: newClient(cfg), claims: map[string][]pdns.RRset{}}
 }
 
 // Read fetches the environment's zones: one request each, and two for one that is absent.

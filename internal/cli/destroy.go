@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) destroyCommand() *cobra.Command {
+	var confirmed string
+	cmd := &cobra.Command{
+		Use:   "destroy --env NAME",
+		Short: "Remove all that the environment owns",
+		Long: `Destroy removes the environment's records, then its services and their secrets,
+then its VMs and network. It leaves the zones themselves, and all that lacks the
+cluster's mark. It asks for the cluster's name, and whatever holds data needs
+--allow-destroy as well.`,
+		Example: `  orca destroy --env stage
+  orca destroy --env stage --confirm platform-stage --allow-destroy vm/stage`,
+		Args: cobra.NoArgs,
+	}
+	f := a.runFlags(cmd)
+	for _, name := range []string{"prune", "replace", "rotated"} {
+		_ = cmd.Flags().MarkHidden(name) // a script may pass the flags of its applies
+	}
+	cmd.Flags().StringVar(&confirmed, "confirm", "", "the cluster's `NAME`, instead of typing it")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := f.parse()
+		if err != nil {
+			return err
+		}
+		options.Prune, options.Replace = true, nil
+		return a.withEnv(f.env, func(t *tree.Tree, env *resource.Environment) error {
+			if confirmed != "" && confirmed != env.Cluster {
+				return fmt.Errorf("the cluster of %s is not %q, so nothing was changed", env.Name, confirmed)
+			}
+			s, err := a.connect(t, env.Emptied(), options)
+			if err != nil {
+				return err
+			}
+			return a.destroy(cmd.Context(), s, env, f.format.value, confirmed != "")
+		})
+	}
+	return cmd
+}
+
+func (a *App) destroy(ctx context.Context, s *session, env *resource.Environment, format string, confirmed bool) error {
+	if err := s.readWhatIsLeft(ctx, env); err != nil {
+		return err
+	}
+	s.run.Facts.SetLeftovers(nil) // not even a service that this run leaves out keeps its records
+	p := s.compare()
+	out := a.newOutcome(p, format)
+	defer out.print()
+	if err := obstacles(p, true); err != nil {
+		return err
+	}
+	if len(p.Changes) > 0 && !confirmed {
+		if !a.interactive() {
+			return resource.Hint(errors.New("there is no terminal on which to type the cluster's name"), "Add --confirm "+env.Cluster+".")
+		}
+		if answer, err := a.ask(ctx, fmt.Sprintf("To destroy %s, type the name of its cluster:", env.Name)); err != nil || answer != env.Cluster {
+			return errDeclined
+		}
+	}
+	// Each system may live on the next, so it is done with, and tidied, first.
+	for _, system := range []resource.System{resource.PowerDNS, resource.OrcaController, resource.OpenStack} {
+		provider := s.providers[system]
+		if provider == nil {
+			continue
+		}
+		if err := a.carryOut(ctx, s, p.Part(func(c resource.Change) bool { return c.Address.Kind().System() == system }), out); err != nil {
+			return err
+		}
+		if err := provider.Finish(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readWhatIsLeft reads all systems, but does without the controller if that
+// does not answer and its VM is gone, as after a destroy that was cut short.
+func (s *session) readWhatIsLeft(ctx context.Context, env *resource.Environment) error {
+	err := s.read(ctx)
+	if err == nil || s.cloud == nil || s.controller == nil || s.cloud.Read(ctx) != nil {
+		return err
+	}
+	if slices.ContainsFunc(s.cloud.Servers(), func(vm resource.VMStatus) bool { return env.VM(vm.Name) == nil || env.VM(vm.Name).Master }) {
+		return err
+	}
+	if !s.controller.Unreachable(ctx) {
+		return err
+	}
+	s.app.log.Warning("the controller does not answer and its VM is gone, so it is left out")
+	delete(s.providers, resource.OrcaController)
+	return s.read(ctx)
+}

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+	"yourplatform.com/orca/internal/zone"
+)
+
+func (a *App) importCommand() *cobra.Command {
+	var name string
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "import --env NAME ADDRESS [ID]",
+		Short: "Take over something that was made by hand",
+		Long: `Import shows how an existing network, server or record set differs from the
+tree, and then puts the cluster's mark on it. It changes nothing else. A server
+comes with its port, floating IP and volumes; import its network first. ID is
+an ID or a name, and is needed only where the tree leaves a doubt.
+
+For dns/ZONE it writes a template from the live zone, unless there is one, and
+takes over the records that the template has.`,
+		Example: `  orca import --env prod network
+  orca import --env prod vm/vm-edge 6f1c2a0e-5d1b-4c58-9a53-0d7e1f4b8c21
+  orca import --env prod dns/www.example.com/A
+  orca import --env prod dns/example.com`,
+		Args: cobra.RangeArgs(1, 2),
+	}
+	a.envFlag(cmd, &name)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		address, err := importAddress(args[0])
+		if err != nil {
+			return err
+		}
+		return a.withTree(func(t *tree.Tree) error {
+			if address.Kind() == resource.KindZone {
+				if inUse, err := a.writeTemplate(cmd.Context(), t, name, address.Name()); err != nil || !inUse {
+					return err
+				}
+			}
+			env, err := a.render(t, name)
+			if err != nil {
+				return err
+			}
+			return a.claim(cmd.Context(), t, env, address, strings.Join(args[1:], ""), yes)
+		})
+	}
+	return cmd
+}
+
+// importAddress returns an address in the spelling of plans.
+func importAddress(text string) (resource.Address, error) {
+	address := resource.Address(text)
+	switch kind := address.Kind(); {
+	case kind == resource.KindService:
+		return "", resource.Hint(errors.New("a service needs no import"), "Apply takes over a service that the tree declares, and the plan says so.")
+	case !slices.Contains(resource.Kinds(), kind) || kind.System() != resource.OpenStack && kind.System() != resource.PowerDNS:
+		return "", resource.Hint(fmt.Errorf("%q cannot be imported", text), "Name network, vm/NAME, volume/VM/NAME, dns/NAME/TYPE or dns/ZONE.")
+	case kind.System() == resource.OpenStack:
+		return address, nil
+	}
+	name, rest, isSet := strings.Cut(address.Name(), "/")
+	name, err := zone.Name(name)
+	if !isSet {
+		return resource.KindZone.Address(name), err
+	}
+	typ, parent, _ := strings.Cut(rest, "/")
+	return resource.Address(strings.TrimSuffix(string(resource.KindDNS.Address(name, strings.ToUpper(typ), parent)), "/")), err
+}
+
+// writeTemplate writes a live zone into the tree, unless its template exists. It
+// reports whether the overlay uses that template.
+func (a *App) writeTemplate(ctx context.Context, t *tree.Tree, name, zoneName string) (inUse bool, err error) {
+	if err := checkEnv(t, name); err != nil {
+		return false, err
+	}
+	var named string
+	zones := t.Overlay(name, new(diag.List)).Get("dns", "zone")
+	for _, key := range zones.Keys() {
+		if n, _ := zone.Name(key); n == zoneName && zones.Has(key, "template") {
+			named = zones.Get(key, "template").Text
+		}
+	}
+	file := cmp.Or(named, "dns/"+zoneName+".zone.template")
+	if t.Has(file) {
+		a.log.Printf("%s exists, and stays as it is.\n", file)
+	} else {
+		// The environment cannot be valid while its template is missing.
+		env, _ := render.Environment(t, name)
+		s := a.newSession(t, env, resource.Options{})
+		if err := s.addPowerDNS(); err != nil {
+			return false, err
+		}
+		z, leftOut, err := s.dns.Export(ctx, zoneName)
+		if err != nil {
+			return false, err
+		}
+		if err := t.WriteFile(file, []byte(zone.Format(z))); err != nil {
+			return false, err
+		}
+		a.out.Printf("Wrote %s, with %s.\n", file, report.Count(len(z.Sets), "record set"))
+		a.out.Notices("Left out", leftOut)
+	}
+	if named == "" {
+		a.out.Printf("\nTo take its records over, put this in %s and import again:\n\n[dns.zone.%q]\ntemplate = %q\n", tree.OverlayFile(name), zoneName, file)
+	}
+	return named != "", nil
+}
+
+func (a *App) claim(ctx context.Context, t *tree.Tree, env *resource.Environment, address resource.Address, id string, yes bool) error {
+	system := address.Kind().System()
+	s, err := a.connect(t, env, resource.Options{Only: []string{string(address.Kind())}})
+	if err != nil {
+		return err
+	}
+	importer, ok := s.providers[system].(resource.Importer)
+	if !ok {
+		return resource.Hint(fmt.Errorf("%s has nothing in %s", env.Name, system), "Add [cloud] or [dns.zone] to "+tree.OverlayFile(env.Name)+".")
+	}
+	if err := s.read(ctx); err != nil {
+		return err
+	}
+	claimed, err := importer.Claim(ctx, address, id)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(claimed, func(n resource.Notice) bool { return n.Address != "" }) {
+		a.out.Printf("Nothing to import: %s belongs to %s already.\n", address, env.Cluster)
+		return nil
+	}
+
+	a.out.Notices("To be marked as "+env.Cluster+"'s", claimed)
+	a.out.Differences(differences(env, importer.Diff(), claimed))
+	if err := a.needTerminal(yes); err != nil {
+		return err
+	}
+	if !yes {
+		if err := a.confirm(ctx, "Import this?"); err != nil {
+			return err
+		}
+	}
+	if err := importer.Mark(ctx); err != nil {
+		return err
+	}
+	a.out.Printf("\nImported %s.\n", address)
+	return nil
+}
+
+// differences returns the part of a diff that is about what was claimed, and its VM.
+func differences(env *resource.Environment, diff resource.Diff, claimed []resource.Notice) *plan.Plan {
+	var only []string
+	for _, n := range claimed {
+		if n.Address.Kind() == resource.KindVM {
+			only = append(only, "*/"+n.Address.Name())
+		}
+		only = append(only, string(n.Address))
+	}
+	concerns := resource.Options{Only: only}.Selects
+	diff.Changes = slices.DeleteFunc(diff.Changes, func(c resource.Change) bool { return !concerns(c.Address) })
+	diff.Notices = slices.DeleteFunc(diff.Notices, func(n resource.Notice) bool { return !concerns(n.Address) })
+	diff.Obstacles = slices.DeleteFunc(diff.Obstacles, func(o resource.Obstacle) bool {
+		return !concerns(o.Address) && o.Address.Kind() != resource.KindNetwork
+	})
+	return &plan.Plan{Env: env.Name, Cluster: env.Cluster, Diff: diff}
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"yourplatform.com/orca/internal/apply"
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// An outcome is a plan with the results of carrying it out.
+type outcome struct {
+	*plan.Plan
+	Results []apply.Result `json:"results"`
+
+	app    *App
+	format string
+}
+
+// newOutcome shows the plan. JSON is one document, which has to wait for the
+// results, so then the plan goes to stderr as text.
+func (a *App) newOutcome(p *plan.Plan, format string) *outcome {
+	if format == "json" {
+		a.log.Plan(p)
+	} else {
+		_ = a.printPlan(p, format)
+	}
+	return &outcome{Plan: p, Results: []apply.Result{}, app: a, format: format}
+}
+
+// print shows the results, if anything was tried.
+func (o *outcome) print() {
+	if len(o.Results) > 0 {
+		tried := map[resource.Address]bool{}
+		for _, r := range o.Results {
+			tried[r.Address] = true
+		}
+		for _, c := range o.Changes {
+			if !tried[c.Address] {
+				o.Results = append(o.Results, apply.Result{Address: c.Address, Action: c.Action, Status: apply.NotTried, Reason: "the run ended before its turn"})
+			}
+		}
+	}
+	if o.format == "json" {
+		_ = report.JSON(o.app.out, o)
+	} else if len(o.Results) > 0 {
+		o.app.out.Results(o.Results)
+	}
+}
+
+// carryOut applies a plan, or a part of one, and adds to the outcome.
+func (a *App) carryOut(ctx context.Context, s *session, p *plan.Plan, o *outcome) error {
+	if len(p.Changes) == 0 {
+		return nil
+	}
+	a.guard.writing.Store(true)
+	a.log.Printf("\n")
+	applier := apply.Applier{Providers: s.providers, Observer: &report.Progress{Printer: a.log, Redact: a.redactor.Redact}, Stop: a.guard.stop}
+	results := apply.Results(applier.Apply(ctx, p), a.redactor.Redact)
+	if o.Results = append(o.Results, results...); len(apply.With(results, apply.Done)) < len(results) {
+		return resource.Hint(fmt.Errorf("the run is incomplete: %s", report.Tally(o.Results)), "The next one goes on from here.")
+	}
+	return nil
+}

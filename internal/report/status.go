@@ -1,0 +1,58 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"yourplatform.com/orca/internal/resource"
+)
+
+// Table prints rows in columns, the first row being the headings.
+func (p Printer) Table(rows [][]string) {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = strings.Join(strings.Fields(harmless(row[i])), " ")
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush()
+	for i, line := range strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n") {
+		if line = strings.TrimRight(line, " "); i == 0 {
+			line = p.paint(bold, line)
+		}
+		p.Printf("%s\n", line)
+	}
+}
+
+// Status prints a table of VMs and one of services.
+func (p Printer) Status(status resource.Status) {
+	p.Printf("Environment %s, cluster %s\n", p.paint(bold, harmless(status.Env)), harmless(status.Cluster))
+	if len(status.VMs) > 0 {
+		rows := [][]string{{"VM", "STATE", "FLAVOR", "PRIVATE", "PUBLIC", "MEMORY", ""}}
+		for _, vm := range status.VMs {
+			memory := vm.Allotted.Rounded()
+			if vm.Memory > 0 {
+				memory += " of " + vm.Memory.Rounded()
+			}
+			rows = append(rows, []string{vm.Name, vm.State, vm.Flavor, cmp.Or(vm.PrivateIP, "-"), cmp.Or(vm.PublicIP, "-"), memory, vm.Fault})
+		}
+		p.Printf("\n")
+		p.Table(rows)
+	}
+	if len(status.Services) > 0 {
+		rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE", "LAST FAILURE", ""}}
+		for _, s := range status.Services {
+			failure := "-"
+			if s.LastFailure != nil {
+				failure = s.LastFailure.String()
+			}
+			rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, s.Image, failure, s.Note})
+		}
+		p.Printf("\n")
+		p.Table(rows)
+	}
+}
