@@ -21,6 +21,7 @@ type randomTree struct {
 	vms      map[string]*randomVM
 	services map[string]randomService
 	records  map[string]string // by name
+	largest  map[string]int
 }
 
 type randomVM struct {
@@ -61,7 +62,8 @@ func (t *randomTree) edit() {
 	case 4:
 		vm.host ^= 1
 	case 5, 6:
-		vm.volumes[part]++
+		t.largest[name+part]++ // one that is removed and added again must not shrink
+		vm.volumes[part] = t.largest[name+part]
 	case 7:
 		delete(vm.volumes, part)
 		delete(vm.rules, part)
@@ -186,7 +188,7 @@ func randomLife(w *world, seed uint64, rounds int, use func(env string)) {
 	overlay := "[env]\ncluster = %q\ningress = \"edge\"\n[vars]\nzone = %q\n[controller]\nsettle = \"0s\"\n[defaults]\nresources.memory = \"64Mi\"\n[cloud]\ncidr = \"10.0.1.0/24\"\n[dns.zone.%q]\n"
 	w.write("overlays/prod/overlay.toml", fmt.Sprintf(overlay+"template = \"zone\"\n", cluster, zone, zone))
 	w.write("overlays/stage/overlay.toml", fmt.Sprintf(overlay, cluster+"-stage", "stage."+zone, zone))
-	t := &randomTree{Rand: rand.New(rand.NewPCG(seed, 0)), vms: map[string]*randomVM{}, records: map[string]string{}}
+	t := &randomTree{Rand: rand.New(rand.NewPCG(seed, 0)), vms: map[string]*randomVM{}, records: map[string]string{}, largest: map[string]int{}}
 	t.services = map[string]randomService{"db": {"edge", "image = \"db:1\"\nport = 5432\ndomain = \"db.${var.zone}\"\nenv.KEY = \"${secrets.KEY}\""}}
 	t.vms["edge"] = &randomVM{flavor: "m2.tiny", image: "Ubuntu Noble 24.04", host: 50, public: true, volumes: map[string]int{}, rules: map[string]string{}}
 	t.write(w)

@@ -3,7 +3,9 @@
 package test
 
 import (
+	"bufio"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"net/url"
@@ -85,9 +87,8 @@ func TestRealPlatform(t *testing.T) {
 func TestRealRandomTrees(t *testing.T) {
 	for seed := range seeds(t, 3) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			w := emptyWorld(t)
-			randomLife(w, seed, 3, w.useLab)
+			w := emptyWorld(t) // not in parallel: it compares the whole project
+			randomLife(w, seed, 2, w.useLab)
 		})
 	}
 }
@@ -96,4 +97,66 @@ func TestRealImport(t *testing.T) {
 	t.Parallel()
 	w := emptyWorld(t)
 	importStory(w, w.useLab)
+}
+
+// Ten applies in a row are killed with SIGKILL, each a little further on.
+func TestRealKills(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "shop")
+	w.useLab("prod")
+	random := rand.New(rand.NewPCG(1, 1))
+	kills := 0
+	for _, prepare := range []func() []string{func() []string { return nil }, w.update} {
+		flags := prepare()
+		for range 5 {
+			cmd := w.command(append([]string{"apply", "--env=prod", "--yes", "--verbose"}, flags...)...)
+			log, err := cmd.StderrPipe()
+			w.check(err)
+			w.check(cmd.Start())
+			// A write is logged when it is answered, while those of other steps are in flight.
+			left := 1 + random.IntN(2)
+			for lines := bufio.NewScanner(log); lines.Scan(); {
+				if line := lines.Text(); regexp.MustCompile(`^(POST|PUT|DELETE) `).MatchString(line) && !strings.Contains(line, "/tokens") {
+					if left--; left == 0 {
+						w.check(cmd.Process.Kill())
+						kills++
+					}
+				}
+			}
+			_ = cmd.Wait()
+		}
+		w.converge(flags...)
+	}
+	p := w.project()
+	for collection, want := range map[string]int{"networks": 1, "subnets": 1, "routers": 1, "security-groups": 2, "ports": 2, "floatingips": 1, "servers": 2, "volumes": 1} {
+		if got := p.ours(collection); len(got) != want || kills != 10 {
+			t.Errorf("after %d kills there are %d %s, want %d", kills, len(got), collection, want)
+		}
+	}
+	w.destroy()
+}
+
+// bucket returns a new place in the lab's S3 server, and gives the world its credentials.
+func (w *world) bucket(t *testing.T) string {
+	endpoint := os.Getenv("S3_ENDPOINT")
+	if !strings.HasPrefix(endpoint, "http://127.0.0.1:") {
+		t.Skip("no S3 server: test/lab/s3-lab needs micromamba, or LAB_WEED_PREFIX with bin/weed in it")
+	}
+	w.variables["AWS_ENDPOINT_URL"] = endpoint
+	for _, name := range []string{"AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
+		w.variables[name] = os.Getenv(name)
+	}
+	return fmt.Sprintf("s3://%s/test/%d", os.Getenv("S3_BUCKET"), rand.Uint64())
+}
+
+func TestRealLedger(t *testing.T) {
+	t.Parallel()
+	for name, story := range map[string]func(*world){"race": func(w *world) { w.race(5) }, "dead holder": (*world).outliveHolder, "unlock": (*world).unlockHolder} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, "shop")
+			w.write("overlays/prod/overlay.toml", w.read("overlays/prod/overlay.toml")+fmt.Sprintf("[ledger]\nurl = %q\n", w.bucket(t)))
+			story(w)
+		})
+	}
 }

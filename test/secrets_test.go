@@ -86,7 +86,7 @@ func TestSecretsArriveWholeAndShowNowhere(t *testing.T) {
 		output.WriteString(r.String())
 	}
 	w.controller.Mend("registry.example.test/shop/api:1.4.0")
-	for _, args := range [][]string{{"plan", "--offline"}, {"plan"}, {"plan", "--format=json"}, {"apply", "--yes", "--format=json"}} {
+	for _, args := range [][]string{{"plan", "--offline"}, {"plan"}, {"plan", "--format=json", "--out=saved.plan"}, {"apply", "saved.plan", "--format=json"}, {"status"}, {"history", "1"}} {
 		output.WriteString(w.must(args[0], append(args[1:], "--verbose")...).String())
 	}
 	w.checkHidden(output.String())

@@ -60,7 +60,7 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) []Outcome {
 	waiting, dependents := make([]int, len(steps)), make([][]int, len(steps))
 	var ready []int
 	for i, step := range steps {
-		outcomes[i] = Outcome{Step: step, Status: NotTried, Err: ErrInterrupted}
+		outcomes[i] = Outcome{Step: step, Status: NotTried, Err: resource.ErrInterrupted}
 		if waiting[i] = len(step.After); waiting[i] == 0 {
 			ready = append(ready, i)
 		}
@@ -71,7 +71,7 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) []Outcome {
 	var block func(i int, cause error)
 	block = func(i int, cause error) {
 		for _, j := range dependents[i] {
-			if outcomes[j].Err == ErrInterrupted { //nolint:errorlint // it marks a step that nothing has blocked
+			if errors.Is(outcomes[j].Err, resource.ErrInterrupted) { // nothing has blocked it yet
 				outcomes[j].Err = cause
 				block(j, cause)
 			}
@@ -103,9 +103,6 @@ func (a *Applier) Apply(ctx context.Context, p *plan.Plan) []Outcome {
 	}
 }
 
-// ErrInterrupted is the Err of a step that was not tried because the run was stopped.
-var ErrInterrupted = errors.New("the run was interrupted")
-
 func (a *Applier) stopped(ctx context.Context) bool {
 	select {
 	case <-a.Stop:
@@ -123,6 +120,9 @@ func (a *Applier) run(ctx context.Context, step plan.Step) Outcome {
 	outcome := Outcome{Step: step, Status: Done, Err: err, Took: time.Since(start)}
 	if err != nil {
 		outcome.Status = Failed
+	}
+	if errors.Is(err, resource.ErrInterrupted) {
+		outcome.Status = NotTried
 	}
 	a.Observer.Ended(outcome)
 	return outcome

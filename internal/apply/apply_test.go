@@ -87,7 +87,7 @@ func TestBranchesRunTogetherAndFinishAfterStop(t *testing.T) {
 		<-stop
 		return nil
 	})
-	if outcomes[0].Status != Done || outcomes[1].Status != Done || !errors.Is(outcomes[2].Err, ErrInterrupted) {
+	if outcomes[0].Status != Done || outcomes[1].Status != Done || !errors.Is(outcomes[2].Err, resource.ErrInterrupted) {
 		t.Errorf("%+v", outcomes)
 	}
 }

@@ -35,11 +35,13 @@ type App struct {
 	// that answer at once.
 	Pace time.Duration
 
-	out, log report.Printer
-	redactor secret.Redactor
-	start    string // -C
-	verbose  bool
-	guard    interruptGuard
+	out, log            report.Printer
+	redactor            secret.Redactor
+	start               string // -C
+	command             string
+	verbose, allowPlain bool
+	lockTimeout         time.Duration
+	guard               interruptGuard
 }
 
 // New returns the App of this process.
@@ -67,10 +69,18 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	if err == nil {
 		return 0
 	}
-	for _, err := range multierror.Append(nil, multierror.Flatten(err)).Errors {
-		a.log.Error(a.redactor.Redact(err.Error()))
+	for _, text := range a.errorTexts(err) {
+		a.log.Error(text)
 	}
 	return 1
+}
+
+// errorTexts returns each of the errors in err, with secrets hidden.
+func (a *App) errorTexts(err error) (texts []string) {
+	for _, err := range multierror.Append(nil, multierror.Flatten(err)).Errors {
+		texts = append(texts, a.redactor.Redact(err.Error()))
+	}
+	return texts
 }
 
 // An exitStatus ends a command that has said all there is to say.
@@ -92,11 +102,13 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	}
 	root.PersistentFlags().StringVarP(&a.start, "directory", "C", "", "start in `DIR` instead of the working directory")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log each request, without its headers or body")
+	root.PersistentFlags().BoolVar(&a.allowPlain, "allow-plain-http", false, "send credentials over plain HTTP to a public address")
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() }
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
 	})
 	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand(),
-		a.statusCommand(), a.importCommand(), a.destroyCommand())
+		a.statusCommand(), a.importCommand(), a.destroyCommand(), a.historyCommand(), a.unlockCommand(), a.stopCommand(), a.startCommand())
 	return root
 }
 

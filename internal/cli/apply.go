@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -14,23 +15,31 @@ import (
 func (a *App) applyCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "apply --env NAME",
+		Use:   "apply {--env NAME | FILE}",
 		Short: "Make the environment match the tree",
 		Long: `Apply plans, asks, and carries the plan out. It refuses to run without
-ORCA_API_URL. If it is stopped at any point, the next apply finishes the job.`,
+ORCA_API_URL. If it is stopped at any point, the next apply finishes the job.
+
+Given a file from "orca plan --out", it does exactly that plan and asks nothing.
+It refuses one whose resources or secrets have changed since.`,
 		Example: `  orca apply --env stage
-  orca apply --env prod --yes --prune`,
-		Args: cobra.NoArgs,
+  orca apply --env prod --yes --prune --rollback-on-failure
+  orca apply prod.plan`,
+		Args: cobra.MaximumNArgs(1),
 	}
 	f := a.runFlags(cmd)
+	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.Flags().BoolVar(&f.options.RollBack, "rollback-on-failure", false, "send a service that fails its last healthy spec")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := a.needController(); err != nil {
 			return err
 		}
 		options, err := f.parse()
 		if err != nil {
 			return err
+		} else if len(args) == 1 {
+			return a.applySaved(cmd.Context(), args[0], f, options)
 		}
 		return a.withEnv(f.env, func(t *tree.Tree, env *resource.Environment) error {
 			if err := a.needTerminal(yes); err != nil {
@@ -40,7 +49,7 @@ ORCA_API_URL. If it is stopped at any point, the next apply finishes the job.`,
 			if err != nil {
 				return err
 			}
-			return a.apply(cmd.Context(), s, f.format.value, yes)
+			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.apply(ctx, s, f.format.value, yes) })
 		})
 	}
 	return cmd
@@ -59,18 +68,20 @@ func (a *App) apply(ctx context.Context, s *session, format string, yes bool) er
 	if err != nil {
 		return err
 	}
+	return a.execute(ctx, s, p, format, func() error { return a.confirmOnTerminal(ctx, yes, fmt.Sprintf("Apply this to %s?", p.Env)) })
+}
+
+// execute shows a plan and, if nothing is in its way and confirm agrees, carries it out.
+func (a *App) execute(ctx context.Context, s *session, p *plan.Plan, format string, confirm func() error) error {
 	out := a.newOutcome(p, format)
 	defer out.print()
-	if err := obstacles(p, true); err != nil {
+	if err := out.approve(confirm); err != nil {
 		return err
 	}
-	if len(p.Changes) > 0 && !yes {
-		if err := a.confirm(ctx, fmt.Sprintf("Apply this to %s?", p.Env)); err != nil {
+	return s.recorded(ctx, out, func() error {
+		if err := a.carryOut(ctx, s, p, out); err != nil {
 			return err
 		}
-	}
-	if err := a.carryOut(ctx, s, p, out); err != nil {
-		return err
-	}
-	return s.finish(ctx)
+		return s.finish(ctx)
+	})
 }

@@ -26,6 +26,7 @@ cluster's mark. It asks for the cluster's name, and whatever holds data needs
 		Args: cobra.NoArgs,
 	}
 	f := a.runFlags(cmd)
+	a.lockFlag(cmd)
 	for _, name := range []string{"prune", "replace", "rotated"} {
 		_ = cmd.Flags().MarkHidden(name) // a script may pass the flags of its applies
 	}
@@ -44,7 +45,7 @@ cluster's mark. It asks for the cluster's name, and whatever holds data needs
 			if err != nil {
 				return err
 			}
-			return a.destroy(cmd.Context(), s, env, f.format.value, confirmed != "")
+			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.destroy(ctx, s, env, f.format.value, confirmed != "") })
 		})
 	}
 	return cmd
@@ -58,29 +59,35 @@ func (a *App) destroy(ctx context.Context, s *session, env *resource.Environment
 	p := s.compare()
 	out := a.newOutcome(p, format)
 	defer out.print()
-	if err := obstacles(p, true); err != nil {
+	if err := out.approve(func() error { return a.confirmCluster(ctx, env, confirmed) }); err != nil {
 		return err
 	}
-	if len(p.Changes) > 0 && !confirmed {
-		if !a.interactive() {
-			return resource.Hint(errors.New("there is no terminal on which to type the cluster's name"), "Add --confirm "+env.Cluster+".")
+	return s.recorded(ctx, out, func() error {
+		// Each system may live on the next, so it is done with, and tidied, first.
+		for _, system := range []resource.System{resource.PowerDNS, resource.OrcaController, resource.OpenStack} {
+			provider := s.providers[system]
+			if provider == nil {
+				continue
+			}
+			if err := a.carryOut(ctx, s, p.Part(func(c resource.Change) bool { return c.Address.Kind().System() == system }), out); err != nil {
+				return err
+			}
+			if err := provider.Finish(ctx); err != nil {
+				return err
+			}
 		}
-		if answer, err := a.ask(ctx, fmt.Sprintf("To destroy %s, type the name of its cluster:", env.Name)); err != nil || answer != env.Cluster {
-			return errDeclined
-		}
+		return nil
+	})
+}
+
+func (a *App) confirmCluster(ctx context.Context, env *resource.Environment, confirmed bool) error {
+	if confirmed {
+		return nil
+	} else if !a.interactive() {
+		return resource.Hint(errors.New("there is no terminal on which to type the cluster's name"), "Add --confirm "+env.Cluster+".")
 	}
-	// Each system may live on the next, so it is done with, and tidied, first.
-	for _, system := range []resource.System{resource.PowerDNS, resource.OrcaController, resource.OpenStack} {
-		provider := s.providers[system]
-		if provider == nil {
-			continue
-		}
-		if err := a.carryOut(ctx, s, p.Part(func(c resource.Change) bool { return c.Address.Kind().System() == system }), out); err != nil {
-			return err
-		}
-		if err := provider.Finish(ctx); err != nil {
-			return err
-		}
+	if answer, err := a.ask(ctx, fmt.Sprintf("To destroy %s, type the name of its cluster:", env.Name)); err != nil || answer != env.Cluster {
+		return errDeclined
 	}
 	return nil
 }

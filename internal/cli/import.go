@@ -39,6 +39,7 @@ takes over the records that the template has.`,
 		Args: cobra.RangeArgs(1, 2),
 	}
 	a.envFlag(cmd, &name)
+	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		address, err := importAddress(args[0])
@@ -55,7 +56,11 @@ takes over the records that the template has.`,
 			if err != nil {
 				return err
 			}
-			return a.claim(cmd.Context(), t, env, address, strings.Join(args[1:], ""), yes)
+			s, err := a.connect(t, env, resource.Options{Only: []string{string(address.Kind())}})
+			if err != nil {
+				return err
+			}
+			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.claim(ctx, s, address, strings.Join(args[1:], ""), yes) })
 		})
 	}
 	return cmd
@@ -120,12 +125,8 @@ func (a *App) writeTemplate(ctx context.Context, t *tree.Tree, name, zoneName st
 	return named != "", nil
 }
 
-func (a *App) claim(ctx context.Context, t *tree.Tree, env *resource.Environment, address resource.Address, id string, yes bool) error {
-	system := address.Kind().System()
-	s, err := a.connect(t, env, resource.Options{Only: []string{string(address.Kind())}})
-	if err != nil {
-		return err
-	}
+func (a *App) claim(ctx context.Context, s *session, address resource.Address, id string, yes bool) error {
+	env, system := s.run.Env, address.Kind().System()
 	importer, ok := s.providers[system].(resource.Importer)
 	if !ok {
 		return resource.Hint(fmt.Errorf("%s has nothing in %s", env.Name, system), "Add [cloud] or [dns.zone] to "+tree.OverlayFile(env.Name)+".")
@@ -147,10 +148,8 @@ func (a *App) claim(ctx context.Context, t *tree.Tree, env *resource.Environment
 	if err := a.needTerminal(yes); err != nil {
 		return err
 	}
-	if !yes {
-		if err := a.confirm(ctx, "Import this?"); err != nil {
-			return err
-		}
+	if err := a.confirmOnTerminal(ctx, yes, "Import this?"); err != nil {
+		return err
 	}
 	if err := importer.Mark(ctx); err != nil {
 		return err

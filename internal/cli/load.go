@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,6 +26,23 @@ func (a *App) withTree(f func(*tree.Tree) error) error {
 	if err != nil {
 		return err
 	}
+	return withTreeAt(dir, f)
+}
+
+// withFolder is withTree for a command that needs no manifests, only a place
+// for paths to start from. That is the working directory, if there is no tree.
+func (a *App) withFolder(f func(*tree.Tree) error) error {
+	dir, err := tree.Find(a.path("."))
+	if errors.Is(err, tree.ErrNoTree) {
+		dir, err = filepath.Abs(a.path("."))
+	}
+	if err != nil {
+		return err
+	}
+	return withTreeAt(dir, f)
+}
+
+func withTreeAt(dir string, f func(*tree.Tree) error) error {
 	t, err := tree.Load(dir)
 	if err != nil {
 		return err

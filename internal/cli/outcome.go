@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/plan"
@@ -28,6 +29,24 @@ func (a *App) newOutcome(p *plan.Plan, format string) *outcome {
 		_ = a.printPlan(p, format)
 	}
 	return &outcome{Plan: p, Results: []apply.Result{}, app: a, format: format}
+}
+
+// approve returns what keeps the plan from being carried out.
+func (o *outcome) approve(confirm func() error) error {
+	if err := obstacles(o.Plan, true); err != nil || len(o.Changes) == 0 {
+		return err
+	}
+	return confirm()
+}
+
+// forLedger returns the results without the log lines that follow a reason. A
+// log can hold secrets that this run does not know, and so cannot hide.
+func (o *outcome) forLedger() []apply.Result {
+	results := slices.Clone(o.Results)
+	for i := range results {
+		results[i].Reason = firstLine(results[i].Reason)
+	}
+	return results
 }
 
 // print shows the results, if anything was tried.

@@ -19,6 +19,7 @@ import (
 type planFlags struct {
 	*runFlags
 	offline, detailed bool
+	out               string
 }
 
 func (a *App) planCommand() *cobra.Command {
@@ -30,16 +31,18 @@ the live systems, never writing, and prints the changes. Without it, or with
 --offline, it prints the merged definitions and contacts nothing.`,
 		Example: `  orca plan --env stage
   orca plan --env prod --only service/portal
+  orca plan --env prod --out prod.plan
   orca plan --env prod --detailed-exitcode --format json`,
 		Args: cobra.NoArgs,
 	}
 	f := planFlags{runFlags: a.runFlags(cmd)}
 	cmd.Flags().BoolVar(&f.offline, "offline", false, "contact nothing, even with ORCA_API_URL set")
 	cmd.Flags().BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	cmd.Flags().StringVar(&f.out, "out", "", "save the plan in `FILE`, for orca apply")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		f.offline = f.offline || a.Getenv("ORCA_API_URL") == ""
-		if f.offline && f.detailed {
-			return resource.Hint(errors.New("an offline plan cannot tell whether there are changes"), "--detailed-exitcode needs ORCA_API_URL, and no --offline.")
+		if f.offline && (f.detailed || f.out != "") {
+			return resource.Hint(errors.New("an offline plan cannot tell whether there are changes"), "--detailed-exitcode and --out need ORCA_API_URL, and no --offline.")
 		}
 		return a.withTree(func(t *tree.Tree) error { return a.plan(cmd.Context(), t, f) })
 	}
@@ -76,10 +79,16 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, f planFlags) error {
 	if err := a.printPlan(p, f.format.value); err != nil {
 		return err
 	}
-	switch {
-	case !p.Sound():
+	if !p.Sound() {
 		return obstacles(p, false)
-	case f.detailed && len(p.Changes) > 0:
+	}
+	if f.out != "" {
+		if err := s.savePlan(ctx, p, f.out); err != nil {
+			return err
+		}
+		a.log.Printf("Saved. To do exactly this: orca apply %s\n", f.out)
+	}
+	if f.detailed && len(p.Changes) > 0 {
 		return exitStatus(2)
 	}
 	return nil

@@ -44,7 +44,12 @@ func (a *App) ask(ctx context.Context, question string) (string, error) {
 
 var errDeclined = errors.New("not confirmed, so nothing was changed")
 
-func (a *App) confirm(ctx context.Context, question string) error {
+// confirmOnTerminal asks, unless the answer is given or there is nobody to ask.
+// A command that must not run unasked calls needTerminal first.
+func (a *App) confirmOnTerminal(ctx context.Context, yes bool, question string) error {
+	if yes || !a.interactive() {
+		return nil
+	}
 	answer, err := a.ask(ctx, question+" [yes/no]")
 	if err == nil && !strings.EqualFold(answer, "yes") && !strings.EqualFold(answer, "y") {
 		return errDeclined

@@ -23,9 +23,12 @@ func (s *session) secrets(ctx context.Context, _ []string) (values secret.Values
 	} else {
 		values, err = s.readInfisical(ctx, source)
 	}
+	s.values = values
 	s.app.redactor.Add(slices.Collect(maps.Values(values))...)
 	return values, multierror.Append(nil, err).ErrorOrNil()
 }
+
+func (s *session) value(name string) secret.Value { return s.values[name] }
 
 func (s *session) readDotenv(file string) (secret.Values, error) {
 	data, err := s.tree.ReadFile(file)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"sort"
 	"strings"
@@ -38,17 +36,16 @@ type session struct {
 	cloud      *openstack.Provider
 	dns        *powerdns.Provider
 	providers  map[resource.System]resource.Provider
+	// source says where the environment is from, if not from the tree's files.
+	source ledger.Run
+	values secret.Values
 }
 
 // newSession returns a session with no provider yet.
 func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resource.Options) *session {
 	s := &session{app: a, tree: t, run: &resource.Run{Env: env, Options: options}, providers: map[resource.System]resource.Provider{}}
 	s.http = transport.New(a.transportOptions())
-	dir := cmp.Or(a.Getenv("ORCA_LEDGER_URL"), env.Ledger)
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(t.Dir, dir)
-	}
-	s.ledger = ledger.Open(dir, env.Cluster)
+	s.ledger, s.run.Stop = a.openLedger(t.Dir, env), a.guard.stop
 	return s
 }
 
@@ -170,7 +167,7 @@ func (s *session) finish(ctx context.Context) error {
 }
 
 func (a *App) transportOptions() transport.Options {
-	options := transport.Options{Backoff: a.Pace}
+	options := transport.Options{Backoff: a.Pace, AllowPlain: a.allowPlain}
 	if a.verbose {
 		options.Log = func(line string) { a.log.Printf("%s\n", a.redactor.Redact(line)) }
 	}

@@ -46,3 +46,14 @@ func Export(ctx context.Context, dir, ref, scratch string) (string, error) {
 	_, err = run(ctx, root, env, "read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", folder)
 	return root, err
 }
+
+// Describe returns the commit that dir has checked out, and whether its files
+// differ from that. Outside a repository the commit is "".
+func Describe(ctx context.Context, dir string) (commit string, dirty bool) {
+	commit, err := run(ctx, dir, nil, "rev-parse", "--verify", "--quiet", "HEAD")
+	if err != nil {
+		return "", false
+	}
+	changes, _ := run(ctx, dir, nil, "--no-optional-locks", "status", "--porcelain", "--", "manifests", "overlays", "vms", "dns", "files", "cluster.toml.tmpl")
+	return commit, changes != ""
+}

@@ -1,55 +1,82 @@
-// Package ledger keeps what people want to know about past applies. Nothing in
-// it is needed to find a change, and none of it is secret.
+// Package ledger keeps the lock, the history and the specs that were sent. It is
+// for people, not for correctness: without it a plan finds the same changes. It
+// holds no secret.
+//
+// Each cluster has its own part of a store:
+//
+//	lock.json               who holds the lock
+//	head.json               the last run, and the state of each service
+//	history/000042.json     a run's plan, written before its first change
+//	history/000042.end.json how it ended
+//	specs/<hash>.json       a spec that was sent
+//	plans/<id>.json         a saved plan that has been applied
+//
+// The first two are written conditionally, and the others once.
 package ledger
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io/fs"
+	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
 )
 
 const formatVersion = 1
 
-// A Ledger is one cluster's part of a folder.
-type Ledger struct{ dir string }
+func format() store.Format { return store.Format{FormatVersion: formatVersion} }
 
-// Open returns the cluster's ledger. It creates nothing.
-func Open(dir, cluster string) *Ledger { return &Ledger{filepath.Join(dir, url.PathEscape(cluster))} }
+// A Ledger is one cluster's part of a store.
+type Ledger struct {
+	store   store.Store
+	cluster string
+}
+
+// Open returns the cluster's ledger. It contacts nothing.
+func Open(s store.Store, cluster string) *Ledger { return &Ledger{s, cluster} }
+
+func (l *Ledger) String() string { return l.store.String() }
+
+func (l *Ledger) key(name string) string { return url.PathEscape(l.cluster) + "/" + name }
+
+func read[T any](ctx context.Context, l *Ledger, name string) (T, string, error) {
+	return store.Read[T](ctx, l.store, l.key(name), formatVersion)
+}
+
+func write[T any](ctx context.Context, l *Ledger, name string, document T, ifVersion string) (string, error) {
+	version, err := l.store.Put(ctx, l.key(name), store.Encode(document), ifVersion)
+	if err != nil {
+		return "", fmt.Errorf("writing %s to the ledger %s: %w", name, l, err)
+	}
+	return version, nil
+}
 
 type storedRevision struct {
-	FormatVersion int `json:"format_version"`
+	store.Format
 	resource.Revision
 }
 
 // Revision returns the revision whose sent spec has the hash, or nil.
-func (l *Ledger) Revision(_ context.Context, hash string) (*resource.Revision, error) {
-	data, err := os.ReadFile(filepath.Join(l.dir, "specs", hash+".json"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	var stored storedRevision
-	if err := json.Unmarshal(data, &stored); err != nil {
+func (l *Ledger) Revision(ctx context.Context, hash string) (*resource.Revision, error) {
+	stored, version, err := read[storedRevision](ctx, l, "specs/"+hash+".json")
+	if version == store.Absent {
 		return nil, err
 	}
 	return &stored.Revision, nil
 }
 
-// PutRevision stores a revision under the hash of its sent spec.
-func (l *Ledger) PutRevision(_ context.Context, hash string, r *resource.Revision) error {
-	data, err := json.Marshal(storedRevision{formatVersion, *r})
-	if err != nil {
+// PutRevision stores a revision under the hash of its sent spec, unless one is there.
+func (l *Ledger) PutRevision(ctx context.Context, hash string, r *resource.Revision) error {
+	if _, err := write(ctx, l, "specs/"+hash+".json", storedRevision{format(), *r}, store.Absent); !errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(l.dir, "specs"), 0o777); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(l.dir, "specs", hash+".json"), data, 0o666)
+	return nil
+}
+
+// LastHealthy returns the hash of the last spec with which a service was healthy, or "".
+func (l *Ledger) LastHealthy(ctx context.Context, service string) (string, error) {
+	head, err := l.Head(ctx)
+	return head.Services[service].LastHealthy, err
 }

@@ -80,7 +80,7 @@ func (p *Plan) choose(changes []resource.Change, options resource.Options) map[r
 				p.Block(c.Address, fmt.Sprintf("it needs the public address of %s, which is unknown", address.Name()), "That address comes from OpenStack, so the overlay needs [cloud].")
 			case !changes:
 				chosen[address] = true
-			case options.Excludes(address) || abroad && !options.Selects(address):
+			case options.Excludes(address) || abroad && !options.Covers(address):
 				p.Block(c.Address, fmt.Sprintf("it needs %s, which this run leaves out", address), "Select that too, or apply it first.")
 			default:
 				take(need)
@@ -100,7 +100,7 @@ func (p *Plan) choose(changes []resource.Change, options resource.Options) map[r
 // plan that looks like success, and in --exclude it would change what the
 // operator meant to spare.
 func (p *Plan) checkPatterns(env *resource.Environment, options resource.Options, found resource.Diff) {
-	if len(options.Only)+len(options.Exclude) == 0 {
+	if len(options.Only)+len(options.Exclude) == 0 || options.Reviewed != nil {
 		return
 	}
 	known := env.Addresses()

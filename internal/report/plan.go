@@ -21,6 +21,9 @@ func (p Printer) Plan(pl *plan.Plan) {
 		p.Printf("\n%s\n", p.paint(red, p.paint(bold, "Data loss")))
 		for _, c := range losses {
 			p.paragraph("  "+p.paint(red, "!")+" ", 4, 6, about(c.Address, c.DataLoss))
+			if len(c.Rescue) > 0 {
+				p.Printf("      To take the data along:\n        %s\n", harmless(strings.Join(c.Rescue, "\n        ")))
+			}
 		}
 	}
 	if asks := consents(pl); len(asks) > 0 {
@@ -167,7 +170,7 @@ func symbol(a resource.Action) (string, style) {
 func effect(c resource.Change) string {
 	isService := c.Address.Kind() == resource.KindService
 	switch {
-	case c.Action != resource.Update:
+	case c.Action != resource.Update, isService && len(c.Fields) == 1 && c.Fields[0].Name == "status":
 		return string(c.Action)
 	case c.Restarts && isService:
 		return "update, restarts the container"

@@ -37,7 +37,7 @@ func (p *Progress) Ended(o apply.Outcome) {
 	defer p.mu.Unlock()
 	if o.Err != nil {
 		reason, _, _ := strings.Cut(p.Redact(o.Err.Error()), "\n")
-		p.Printf("%s: %s %s\n", harmless(o.Name()), p.paint(red, "failed:"), harmless(reason))
+		p.Printf("%s: %s %s\n", harmless(o.Name()), p.paint(red, string(o.Status)+":"), harmless(reason))
 		return
 	}
 	p.Printf("%s: %s in %s\n", harmless(o.Name()), p.paint(green, done(o.Step)), elapsed(o.Took))

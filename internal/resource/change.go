@@ -38,6 +38,8 @@ type Change struct {
 	// DataLoss says what is lost or left behind. A change that has it is
 	// applied only with --allow-destroy and its address.
 	DataLoss string `json:"data_loss,omitempty"`
+	// Rescue lists the commands that would save that data.
+	Rescue []string `json:"rescue,omitempty"`
 
 	// Needs lists changes without which this one cannot work, and After those
 	// that only have to come first. Both may name addresses that do not change.

@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -36,6 +37,22 @@ type Run struct {
 	Env     *Environment
 	Options Options
 	Facts   Facts
+	// Stop is closed when the operator wants nothing new to start. A change that
+	// has only been waiting for its turn then fails with ErrInterrupted.
+	Stop <-chan struct{}
+}
+
+// ErrInterrupted is why a change was not tried when the run was stopped.
+var ErrInterrupted = errors.New("the run was interrupted")
+
+// Stopped reports whether Stop is closed.
+func (r *Run) Stopped() bool {
+	select {
+	case <-r.Stop:
+		return true
+	default:
+		return false
+	}
 }
 
 // Options are the operator's choices for one run.
@@ -51,6 +68,10 @@ type Options struct {
 	Replace []Address `json:"replace,omitempty"`
 	// Rotated lists init_only secrets whose new value the service has been given by hand.
 	Rotated []string `json:"rotated,omitempty"`
+	// RollBack has a service that fails sent again with its last healthy spec.
+	RollBack bool `json:"-"`
+	// Reviewed, if not nil, narrows the run to the addresses of a saved plan.
+	Reviewed map[Address]bool `json:"-"`
 }
 
 // Hint adds the way forward to an error, as full sentences on a line of their own.

@@ -6,8 +6,11 @@ import (
 	"strings"
 )
 
-// Selects reports whether --only and --exclude leave the address in the run.
-func (o Options) Selects(a Address) bool {
+// Selects reports whether the run may change the address.
+func (o Options) Selects(a Address) bool { return (o.Reviewed == nil || o.Reviewed[a]) && o.Covers(a) }
+
+// Covers reports whether --only and --exclude leave the address in the plan.
+func (o Options) Covers(a Address) bool {
 	return !o.Excludes(a) && (len(o.Only) == 0 || slices.ContainsFunc(o.Only, a.Matches))
 }
 

@@ -182,3 +182,9 @@ type Revision struct {
 	// Sent names each secret by its key on the controller.
 	Sent Spec `json:"sent"`
 }
+
+// Deployed is what the controller has of a service of ours.
+type Deployed struct {
+	Spec    string // the hash of its Revision
+	Healthy bool
+}

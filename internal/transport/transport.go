@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -29,6 +30,8 @@ const (
 type Options struct {
 	// TLS, if set, replaces the system's trust.
 	TLS *tls.Config
+	// AllowPlain lets plain HTTP go to a public address.
+	AllowPlain bool
 	// Backoff is the pause before the first retry. Default: 200 ms.
 	Backoff time.Duration
 	// Log, if set, is told of each request. It is given no header and no body.
@@ -42,7 +45,13 @@ func New(o Options) *http.Client {
 	if o.Backoff == 0 {
 		o.Backoff = 200 * time.Millisecond
 	}
-	return &http.Client{Transport: &roundTripper{o, base}, CheckRedirect: checkRedirect}
+	plain := base
+	if !o.AllowPlain {
+		plain = base.Clone()
+		plain.Proxy = nil // it would resolve the name, and could be anywhere itself
+		plain.DialContext = (&net.Dialer{Timeout: 30 * time.Second, Control: guardPlain}).DialContext
+	}
+	return &http.Client{Transport: &roundTripper{o, base, plain}, CheckRedirect: checkRedirect}
 }
 
 // checkRedirect keeps credentials where they were sent. net/http would drop
@@ -70,7 +79,7 @@ func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
 
 type roundTripper struct {
 	Options
-	base *http.Transport
+	secure, plain *http.Transport
 }
 
 func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -92,6 +101,13 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
+func (t *roundTripper) base(req *http.Request) *http.Transport {
+	if req.URL.Scheme == "https" {
+		return t.secure
+	}
+	return t.plain
+}
+
 // once sends the request and reads all of the answer.
 func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) {
 	timeout, ok := req.Context().Value(timeoutKey{}).(time.Duration)
@@ -107,7 +123,7 @@ func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) 
 			return nil, err
 		}
 	}
-	resp, err := t.base.RoundTrip(req)
+	resp, err := t.base(req).RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +151,7 @@ func retryAfter(req *http.Request, resp *http.Response, err error, try int) (tim
 	}
 	isRead := req.Method == http.MethodGet || req.Method == http.MethodHead
 	if err != nil {
-		return 0, isRead && try < readTries && req.Context().Err() == nil && !errors.Is(err, context.DeadlineExceeded)
+		return 0, isRead && try < readTries && req.Context().Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrPlainHTTP)
 	}
 	return 0, isRead && try < readTries && resp.StatusCode >= http.StatusInternalServerError
 }

@@ -2,10 +2,7 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"strconv"
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/transport"
@@ -33,91 +30,63 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 
 func (p *Provider) remove(ctx context.Context, name string) error {
 	p.deploying.Lock()
-	err := p.client.remove(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), name)
-	p.deploying.Unlock()
-	if err != nil {
+	defer p.deploying.Unlock()
+	if p.run.Stopped() {
+		return resource.ErrInterrupted
+	}
+	if err := p.client.remove(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), name); err != nil {
 		return err
 	}
 	// The receipt goes last: a service without one would never be pruned.
 	return p.store.trim(ctx, name, 0)
 }
 
-// update sends a service between two receipts. Whatever goes wrong in between
-// leaves the pending one, and the next apply sends the service again.
 func (p *Provider) update(ctx context.Context, m match, restarted bool, progress func(string)) error {
-	next := receipt{service: m.Name, hashes: m.want, attempt: m.receipt.attempt, protect: m.Protect}
 	if !m.sends() {
 		if restarted {
 			if err := p.gate(ctx, m.Name, &m.spec, progress); err != nil {
 				return err
 			}
 		}
-		return p.store.record(ctx, next)
+		m.receipt.protect = m.Protect
+		return p.store.record(ctx, m.receipt)
 	}
-	if err := p.awaitNode(ctx, m.Node(), false, progress); err != nil {
+	err := p.deploy(ctx, m, progress)
+	now, _ := p.store.receipt(m.Name)
+	if sent := now != m.receipt; err == nil || !p.run.Options.RollBack || !sent || ctx.Err() != nil {
 		return err
 	}
-	if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *m.Service, Sent: m.spec}); err != nil {
-		return fmt.Errorf("writing to the ledger: %w", err)
+	if rollErr := p.rollBack(ctx, m, progress); rollErr != nil {
+		return fmt.Errorf("not rolled back (%w): %w", rollErr, err)
 	}
-
-	// The controller does nothing for a spec that equals its record, and after a
-	// failed deploy to an agent it does: the record is changed, the container not.
-	// And on the master, while the number of containers is not the one asked
-	// for, it only adds or removes some, and records the rest as done. A new
-	// attempt number makes the spec differ, for this send or for a second.
-	scales := m.restarts() && p.cluster.onMaster(m.Node()) && m.status.Running > 0 && m.Count() > 0 && m.status.Running != m.Count()
-	if m.doubt != "" || m.receipt.pending || scales {
-		next.attempt++
-	}
-	pending := next
-	pending.pending, pending.protect = true, m.Protect || m.receipt.protect
-	if m.ours && m.receipt.data != noData {
-		pending.data = m.receipt.data // until the move is known to have happened
-	}
-	if err := p.store.record(ctx, pending); err != nil {
-		return err
-	}
-	if scales {
-		if err := p.send(ctx, withAttempt(m.spec, m.receipt.attempt), progress); err != nil {
-			return err
-		}
-	}
-	if err := p.send(ctx, withAttempt(m.spec, next.attempt), progress); err != nil {
-		return err
-	}
-	// A deploy starts a paused service's containers, but leaves it marked as paused.
-	if m.status != nil && m.status.State == paused {
-		if err := p.client.start(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), m.Name); err != nil {
-			return err
-		}
-	}
-	if err := p.gate(ctx, m.Name, &m.spec, progress); err != nil {
-		return err
-	}
-	return p.store.record(ctx, next)
+	return fmt.Errorf("rolled back to its last healthy spec: %w", err)
 }
 
-func withAttempt(spec resource.Spec, attempt int) resource.Spec {
-	if attempt > 0 {
-		spec.Env = maps.Clone(spec.Env)
-		spec.Env[resource.AttemptVariable] = resource.Text(strconv.Itoa(attempt))
+// Deployed returns what the controller now has of each service of ours.
+func (p *Provider) Deployed() map[string]resource.Deployed {
+	deployed := map[string]resource.Deployed{}
+	for _, name := range p.store.ours() {
+		if r, ours := p.store.receipt(name); ours {
+			healthy := p.services[name] != nil && p.services[name].State == running
+			if passed, gated := p.gated.Load(name); gated {
+				healthy = passed.(bool)
+			}
+			deployed[name] = resource.Deployed{Spec: r.spec, Healthy: healthy && !r.pending}
+		}
 	}
-	return spec
+	return deployed
 }
 
-// send deploys a spec, and waits out any other operation on the service.
-func (p *Provider) send(ctx context.Context, spec resource.Spec, progress func(string)) error {
-	timeout := p.run.Env.Controller.Timeout
-	return p.poll(ctx, timeout, func() (string, error) {
-		p.deploying.Lock()
-		defer p.deploying.Unlock()
-		err := p.client.deploy(transport.WithTimeout(ctx, timeout), spec)
-		if errors.Is(err, errBusy) {
-			return "the controller to finish another operation on it", nil
+// Backfill gives the ledger the specs that run but were not sent through it.
+func (p *Provider) Backfill(ctx context.Context, known func(service string) string) error {
+	for _, s := range p.wanted() {
+		if m := p.compare(s); !m.sends() && known(s.Name) != m.want.spec {
+			if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *s, Sent: m.spec}); err != nil {
+				return err
+			}
 		}
-		return "", err
-	}, progress)
+	}
+	return nil
 }
 
 // Finish deletes the receipts and the secret values that nothing uses any more.

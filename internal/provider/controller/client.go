@@ -220,6 +220,10 @@ func (c *client) start(ctx context.Context, name string) error {
 	return c.write(ctx, http.MethodPost, servicePath(name)+"/start", nil, "ok")
 }
 
+func (c *client) stop(ctx context.Context, name string) error {
+	return c.write(ctx, http.MethodDelete, servicePath(name), nil, "ok")
+}
+
 // remove forgets a service and ends its containers. DELETE would only pause it.
 func (c *client) remove(ctx context.Context, name string) error {
 	return c.write(ctx, http.MethodPost, servicePath(name)+"/remove", nil, "removed")

@@ -98,6 +98,8 @@ func (p *Provider) diffUnwanted(d *resource.Diff) {
 		case p.run.Env.Service(name) != nil:
 		case !ours:
 			d.Noticef(at, "not in the tree and not deployed by orca, so it is left alone")
+		case !p.prunes(name) && r.data != noData:
+			d.Noticef(at, "no longer in the tree; it stays, with its data, until an apply with --prune. A service of another name starts empty")
 		case !p.prunes(name):
 			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
 		case !p.cluster.atLeast(removeVersion):
@@ -165,6 +167,8 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 			continue
 		}
 		c := resource.Change{Address: address(name), Action: resource.Restart, VM: p.services[name].Node, Restarts: true, Reason: reason}
+		r, _ := p.store.receipt(name)
+		c.Found = found(p.services[name], r)
 		for _, dependency := range slices.Concat(causes[name], p.services[name].DependsOn) {
 			c.After = append(c.After, address(dependency))
 		}

@@ -15,7 +15,8 @@ import (
 // gate returns once a service has been running for the whole settle time. A
 // deploy's 200 proves little: it is also the answer for a container that starts
 // and exits at once. If spec is given, status must show it too.
-func (p *Provider) gate(ctx context.Context, name string, spec *resource.Spec, progress func(string)) error {
+func (p *Provider) gate(ctx context.Context, name string, spec *resource.Spec, progress func(string)) (err error) {
+	defer func() { p.gated.Store(name, err == nil) }()
 	settle := p.run.Env.Controller.Settle
 	start := time.Now()
 	var since time.Time // of running without a break

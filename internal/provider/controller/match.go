@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -24,6 +26,8 @@ type match struct {
 	ours    bool
 	// doubt says why the container cannot be taken to be what the receipt says.
 	doubt string
+	// undoes marks a rollback, which is part of the step that failed.
+	undoes bool
 }
 
 func (p *Provider) compare(s *resource.Service) match {
@@ -82,7 +86,7 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	}
 	c := resource.Change{
 		Address: address(m.Name), Action: resource.Update, VM: m.Node(), Cause: m.Cause,
-		Reason: m.doubt, Restarts: m.restarts(), Needs: m.needs, Found: found(m.status, m.receipt),
+		Reason: m.doubt, Restarts: m.restarts(), Needs: m.needs, Found: resource.Digest(found(m.status, m.receipt), p.publicIPs(m.Service)),
 	}
 	for _, dependency := range m.DependsOn {
 		c.After = append(c.After, address(dependency))
@@ -106,7 +110,9 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 		c.Fields = append(c.Fields, resource.Changed("protect", strconv.FormatBool(m.receipt.protect), strconv.FormatBool(m.Protect)))
 	}
 	if c.DataLoss = p.dataLoss(m); c.DataLoss != "" {
-		c.Action = resource.Replace
+		if c.Action = resource.Replace; m.status != nil && m.Volume != nil && m.status.Desired <= 1 && m.Count() <= 1 && !p.cluster.sameNode(m.status.Node, m.Node()) {
+			c.Rescue = p.howToMove(m)
+		}
 	}
 	return c, true
 }
@@ -143,6 +149,32 @@ func (p *Provider) dataLoss(m match) string {
 		return fmt.Sprintf("volume.path changes, so the data in %s is no longer where it was", volume)
 	}
 	return fmt.Sprintf("its node, volume.path or replicas are not those with which %s was last used, so that data stays behind", volume)
+}
+
+// howToMove returns the commands that take a service to its new VM with its
+// data.
+func (p *Provider) howToMove(m match) []string {
+	env := shellescape.Quote(p.run.Env.Name)
+	tar := func(vm, flags string) string {
+		return fmt.Sprintf("ssh %s docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", shellescape.Quote(cmp.Or(vm, p.run.Env.Master())), volumeName(m.Name), flags)
+	}
+	return []string{
+		fmt.Sprintf("orca stop --env %s %s", env, m.Name),
+		tar(m.status.Node, "-cf - . |"),
+		"  " + tar(m.Node(), "-xpf -"),
+		fmt.Sprintf("orca apply --env %s --allow-destroy %s", env, address(m.Name)),
+	}
+}
+
+// publicIPs returns the public addresses in a spec, which are found, not desired.
+func (p *Provider) publicIPs(s *resource.Service) string {
+	var ips []string
+	for _, h := range s.Holes() {
+		if h.PublicIP != "" {
+			ips = append(ips, p.run.Facts.PublicIP(h.PublicIP))
+		}
+	}
+	return strings.Join(ips, " ")
 }
 
 func volumeName(service string) string { return "orca-" + service + "-data" }

@@ -39,6 +39,8 @@ type Revisions interface {
 	// Revision returns nil if there is none.
 	Revision(ctx context.Context, hash string) (*resource.Revision, error)
 	PutRevision(ctx context.Context, hash string, r *resource.Revision) error
+	// LastHealthy returns the hash with which a service was last healthy, or "".
+	LastHealthy(ctx context.Context, service string) (string, error)
 }
 
 // Provider is the resource.Provider for services and secrets.
@@ -59,6 +61,7 @@ type Provider struct {
 	// deploying is held across a deploy. The controller would queue a second
 	// one anyway, and the wait would eat into that one's timeout.
 	deploying sync.Mutex
+	gated     sync.Map // service → whether it passed its last gate
 }
 
 // New returns a provider. It contacts nothing.
@@ -93,6 +96,23 @@ func (p *Provider) readCluster(ctx context.Context) (err error) {
 		return err
 	}
 	return p.cluster.check(p.run.Env)
+}
+
+// survey reads the services and their receipts, which takes no secret.
+func (p *Provider) survey(ctx context.Context) (err error) {
+	if err := p.readCluster(ctx); err != nil {
+		return err
+	}
+	if p.services, err = p.client.services(ctx); err != nil {
+		return err
+	}
+	p.store, err = readStore(ctx, p.client)
+	return err
+}
+
+// Keys returns what only an admin of the controller knows, the most lasting first.
+func (p *Provider) Keys() []secret.Value {
+	return slices.DeleteFunc([]secret.Value{secret.New(p.store.salt), p.client.token}, func(v secret.Value) bool { return v.Reveal() == "" })
 }
 
 // Unreachable reports whether nothing at all answers at the controller's address.
@@ -182,7 +202,7 @@ func (p *Provider) leftovers() []resource.Leftover {
 	var leftovers []resource.Leftover
 	for _, name := range p.store.ours() {
 		status, s := p.services[name], p.run.Env.Service(name)
-		matched := s != nil && s.Held == "" && p.run.Options.Selects(address(name))
+		matched := s != nil && s.Held == "" && p.run.Options.Covers(address(name))
 		if status != nil && !matched && !p.prunes(name) {
 			leftovers = append(leftovers, resource.Leftover{Name: name, VM: status.Node, Domains: status.Domains})
 		}

@@ -12,15 +12,7 @@ import (
 // Services returns the state of each service on the controller or in the tree.
 // Unlike Read, it needs no secret.
 func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, error) {
-	if err := p.readCluster(ctx); err != nil {
-		return nil, err
-	}
-	services, err := p.client.services(ctx)
-	if err != nil {
-		return nil, err
-	}
-	store, err := readStore(ctx, p.client)
-	if err != nil {
+	if err := p.survey(ctx); err != nil {
 		return nil, err
 	}
 	all := map[string]resource.ServiceStatus{}
@@ -32,12 +24,12 @@ func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, erro
 		}
 		all[s.Name] = absent
 	}
-	for name, s := range services {
+	for name, s := range p.services {
 		status := resource.ServiceStatus{Name: name, VM: s.Node, Image: s.Image, Running: s.Running, Desired: s.Desired, Health: s.State}
 		if s.LastFailure != nil {
 			status.LastFailure = &s.LastFailure.Failure
 		}
-		switch r, ours := store.receipt(name); {
+		switch r, ours := p.store.receipt(name); {
 		case !ours:
 			status.Note = "not deployed by orca"
 		case r.pending:

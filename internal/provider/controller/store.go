@@ -40,6 +40,8 @@ func secretOf(key string) string {
 // store is the controller's secret store, as far as its key names show it.
 type store struct {
 	client *client
+	// newSalt is drawn once, since a write that seems to fail may have worked.
+	newSalt [16]byte
 
 	// Each write rewrites the whole store on the controller, and two at once
 	// can lose one. So mu is held across requests.
@@ -51,6 +53,7 @@ type store struct {
 
 func readStore(ctx context.Context, c *client) (*store, error) {
 	s := &store{client: c}
+	_, _ = rand.Read(s.newSalt[:])
 	return s, s.read(ctx)
 }
 
@@ -114,9 +117,7 @@ func (s *store) put(ctx context.Context, name string, value secret.Value) error 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.salt == "" {
-		salt := make([]byte, 16)
-		_, _ = rand.Read(salt)
-		if err := s.set(ctx, saltPrefix+hex.EncodeToString(salt), mark()); err != nil {
+		if err := s.set(ctx, saltPrefix+hex.EncodeToString(s.newSalt[:]), mark()); err != nil {
 			return err
 		}
 		// Another run may have made one at the same moment.
@@ -138,7 +139,9 @@ func mark() secret.Value { return secret.New("1") }
 
 func (s *store) set(ctx context.Context, key string, value secret.Value) error {
 	err := s.client.setKey(ctx, key, value)
-	s.keys[key] = err == nil
+	if err == nil {
+		s.keys[key] = true
+	}
 	return err
 }
 

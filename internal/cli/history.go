@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) historyCommand() *cobra.Command {
+	var name string
+	var limit uint16
+	cmd := &cobra.Command{
+		Use:   "history --env NAME [ID]",
+		Short: "Show who applied what, when, and how it ended",
+		Long:  `History lists the runs in the ledger, newest first, or shows one of them in full.`,
+		Example: `  orca history --env prod
+  orca history --env prod 42`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	a.envFlag(cmd, &name)
+	format := formatFlag(cmd, "text", "json")
+	cmd.Flags().Uint16Var(&limit, "limit", 20, "list the last `N` runs")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+			l := a.openLedger(t.Dir, env)
+			if len(args) == 1 {
+				run, err := findRun(cmd.Context(), l, env, args[0])
+				if err != nil {
+					return err
+				} else if format.value == "json" {
+					return report.JSON(a.out, run)
+				}
+				a.out.Run(run)
+				return nil
+			}
+			runs, err := l.History(cmd.Context(), int(limit))
+			switch {
+			case err != nil:
+				return err
+			case format.value == "json":
+				return report.JSON(a.out, struct {
+					store.Format
+					Runs []*ledger.Run `json:"runs"`
+				}{store.Format{FormatVersion: 1}, runs})
+			case len(runs) == 0:
+				a.out.Printf("The ledger %s has no run of %s.\n", l, env.Cluster)
+			default:
+				a.out.History(runs)
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+func findRun(ctx context.Context, l *ledger.Ledger, env *resource.Environment, id string) (*ledger.Run, error) {
+	n, _ := strconv.Atoi(id)
+	run, err := l.Run(ctx, n)
+	if run == nil && err == nil {
+		err = resource.Hint(fmt.Errorf("%s has no run %q", env.Name, id), "`orca history --env "+env.Name+"` lists them.")
+	}
+	return run, err
+}
+
+func (a *App) unlockCommand() *cobra.Command {
+	var name string
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "unlock --env NAME",
+		Short: "Take the lock from its holder",
+		Long: `Unlock frees the environment's lock, and the apply that holds it stops within
+seconds. It is the last resort: the lock of a dead holder frees itself.`,
+		Example: `  orca unlock --env prod`,
+		Args:    cobra.NoArgs,
+	}
+	a.envFlag(cmd, &name)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+			holder, err := a.openLedger(t.Dir, env).Unlock(cmd.Context(), func(held *ledger.HeldError) error {
+				a.log.Printf("%s.\n", held)
+				return a.confirmOnTerminal(cmd.Context(), yes, "Stop that run?")
+			})
+			if err == nil && holder == nil {
+				a.out.Printf("%s is not locked.\n", env.Cluster)
+			} else if err == nil {
+				a.out.Printf("Unlocked %s. The run of %s stops within 5 seconds.\n", env.Cluster, holder.Who)
+			}
+			return err
+		})
+	}
+	return cmd
+}

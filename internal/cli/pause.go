@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/provider/controller"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) stopCommand() *cobra.Command {
+	return a.switchCommand(false, &cobra.Command{
+		Use:   "stop --env NAME SERVICE...",
+		Short: "Pause services",
+		Long: `Stop ends a service's containers and keeps its volume, so that the data can be
+copied. It stays paused until "orca start", or until an apply that selects it.`,
+		Example: `  orca stop --env prod pg-app`,
+	})
+}
+
+func (a *App) startCommand() *cobra.Command {
+	return a.switchCommand(true, &cobra.Command{
+		Use:     "start --env NAME SERVICE...",
+		Short:   "End the pause of services",
+		Long:    `Start runs a paused service again, as it was, and waits until it is healthy.`,
+		Example: `  orca start --env prod pg-app`,
+	})
+}
+
+func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
+	var name string
+	var yes bool
+	a.envFlag(cmd, &name)
+	a.lockFlag(cmd)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Args = cobra.MinimumNArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+			s := a.newSession(t, env, resource.Options{})
+			if err := s.addController(); err != nil {
+				return err
+			}
+			s.providers[resource.OrcaController] = controller.Switch{Provider: s.controller, Services: serviceNames(args), On: on}
+			return s.locked(cmd.Context(), func(ctx context.Context) error {
+				p, err := s.plan(ctx)
+				if err != nil {
+					return err
+				}
+				return a.execute(ctx, s, p, "text", func() error { return a.confirmOnTerminal(ctx, yes, "Go ahead?") })
+			})
+		})
+	}
+	return cmd
+}
+
+// serviceNames takes services by name or by address.
+func serviceNames(args []string) []string {
+	names := make([]string, len(args))
+	for i, arg := range args {
+		names[i] = strings.TrimPrefix(arg, "service/")
+	}
+	return names
+}

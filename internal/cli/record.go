@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/git"
+	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
+	"yourplatform.com/orca/internal/transport"
+)
+
+// openStore returns the bucket, or the folder, which may be relative to dir.
+func (a *App) openStore(address, dir string) store.Store {
+	if !strings.HasPrefix(address, "s3://") {
+		if !filepath.IsAbs(address) {
+			address = filepath.Join(dir, address)
+		}
+		return store.Folder(address)
+	}
+	return store.NewS3(address, store.S3Config{
+		Endpoint:  cmp.Or(a.Getenv("AWS_ENDPOINT_URL_S3"), a.Getenv("AWS_ENDPOINT_URL")),
+		Region:    cmp.Or(a.Getenv("AWS_REGION"), a.Getenv("AWS_DEFAULT_REGION")),
+		AccessKey: a.Getenv("AWS_ACCESS_KEY_ID"), SecretKey: a.credential("AWS_SECRET_ACCESS_KEY"), SessionToken: a.credential("AWS_SESSION_TOKEN"),
+		Transport: transport.New(a.transportOptions()).Transport,
+	})
+}
+
+func (a *App) ledgerURL(env *resource.Environment) string {
+	return cmp.Or(a.Getenv("ORCA_LEDGER_URL"), env.Ledger)
+}
+
+func (a *App) openLedger(dir string, env *resource.Environment) *ledger.Ledger {
+	return ledger.Open(a.openStore(a.ledgerURL(env), dir), env.Cluster)
+}
+
+func (a *App) lockFlag(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&a.lockTimeout, "lock-timeout", 0, "wait this long for the lock, such as 10m")
+}
+
+func (a *App) actor() ledger.Actor {
+	host, _ := os.Hostname()
+	who := cmp.Or(a.Getenv("ORCA_ACTOR"), a.Getenv("GITHUB_ACTOR"), a.Getenv("GITLAB_USER_LOGIN"), a.Getenv("USER"), a.Getenv("LOGNAME"), fmt.Sprint("uid ", os.Getuid()))
+	return ledger.Actor{Who: who, Host: host, PID: os.Getpid(), Command: a.command, Started: time.Now().UTC().Truncate(time.Second)}
+}
+
+// locked runs f while it holds the cluster's lock. The context ends if that is lost.
+func (s *session) locked(ctx context.Context, f func(context.Context) error) error {
+	a := s.app
+	if ci := a.Getenv("CI"); ci != "" && ci != "false" && !strings.HasPrefix(a.ledgerURL(s.run.Env), "s3://") {
+		a.log.Warning("the ledger is a folder, which locks one machine only and may not outlive this CI job\nSet url = \"s3://bucket/prefix\" under [ledger].")
+	}
+	ctx, unlock, err := s.ledger.Lock(ctx, a.actor(), a.lockTimeout, func(held *ledger.HeldError) {
+		a.log.Printf("Waiting: %s.\n", held)
+	})
+	if _, held := errors.AsType[*ledger.HeldError](err); held {
+		return resource.Hint(err, "Wait for it with --lock-timeout 10m. A dead holder's lock frees itself within a minute; `orca unlock` is the last resort.")
+	} else if err != nil {
+		return err
+	}
+	err = f(ctx)
+	if cause := context.Cause(ctx); errors.Is(cause, ledger.ErrLost) {
+		err = resource.Hint(cause, "This run has stopped. The next one goes on from here.")
+	}
+	if err := unlock(); err != nil {
+		a.log.Warning(a.redactor.Redact(err.Error()) + "\nThe lock frees itself within a minute.")
+	}
+	return err
+}
+
+// recorded runs f, which carries the plan out, as an entry of the history. A
+// plan with no changes gets none, unless the ledger has something to catch up on.
+func (s *session) recorded(ctx context.Context, out *outcome, f func() error) error {
+	head, err := s.ledger.Head(ctx)
+	if err != nil {
+		return err
+	}
+	if len(out.Changes) == 0 && s.source.Plan == "" && (s.deployed() == nil || head.Knows(s.deployed())) {
+		return f()
+	}
+	if s.providers[resource.OrcaController] == resource.Provider(s.controller) {
+		if err := s.controller.Backfill(ctx, func(service string) string { return head.Services[service].Spec }); err != nil {
+			return err
+		}
+	}
+	run := s.origin(ctx)
+	run.Env, run.Actor, run.Changes = s.run.Env.Name, s.app.actor(), out.Changes
+	if err := s.ledger.Begin(ctx, &run); err != nil {
+		return err
+	}
+	failure := f()
+
+	// Even a run that is being ended says so.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	end := ledger.End{Ended: time.Now().UTC().Truncate(time.Second), Results: out.forLedger()}
+	if failure != nil {
+		end.Error = firstLine(s.app.errorTexts(failure)[0])
+	}
+	if err := s.ledger.Finish(ctx, &run, end, s.deployed()); err != nil {
+		return multierror.Append(failure, err)
+	}
+	return failure
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+// origin says where the desired environment came from.
+func (s *session) origin(ctx context.Context) ledger.Run {
+	run := s.source
+	if run.Plan == "" && run.Release == "" {
+		run.Commit, run.Dirty = git.Describe(ctx, s.tree.Dir)
+	}
+	return run
+}
+
+func (s *session) deployed() map[string]resource.Deployed {
+	if s.providers[resource.OrcaController] == nil {
+		return nil
+	}
+	return s.controller.Deployed()
+}

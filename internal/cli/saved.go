@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
+	"yourplatform.com/orca/internal/tree"
+)
+
+// savePlan writes a plan with all that is needed to apply it, less the secrets.
+func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error {
+	origin := s.origin(ctx)
+	saved := plan.Saved{
+		Plan: *p, ID: rand.Text(), Commit: origin.Commit, Dirty: origin.Dirty, Release: origin.Release,
+		Options: s.run.Options, Desired: s.run.Env, Secrets: map[string]string{},
+	}
+	for _, name := range p.Secrets() {
+		if prints := s.fingerprints(saved.ID, name); len(prints) > 0 {
+			saved.Secrets[name] = prints[0]
+		}
+	}
+	return os.WriteFile(s.app.path(file), store.Encode(saved), 0o666)
+}
+
+// fingerprints returns digests of a secret under keys that a saved plan does
+// not hold, so that it gives no way to test a guess: the controller's salt, and
+// for a controller that has none yet, its token.
+func (s *session) fingerprints(plan, name string) (prints []string) {
+	if s.controller == nil {
+		return nil
+	}
+	for _, key := range s.controller.Keys() {
+		mac := hmac.New(sha256.New, []byte(key.Reveal()))
+		fmt.Fprintf(mac, "%s\x00%s\x00%s", plan, name, s.value(name).Reveal())
+		prints = append(prints, fmt.Sprintf("%.16x", mac.Sum(nil)))
+	}
+	return prints
+}
+
+// applySaved does exactly what was reviewed, and asks nothing.
+func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given resource.Options) error {
+	data, err := os.ReadFile(a.path(file))
+	if err != nil {
+		return resource.Hint(err, "The argument is a file from `orca plan --out`. An environment goes after --env.")
+	}
+	saved, err := store.Decode[plan.Saved](data, plan.FormatVersion)
+	if err == nil && (saved.Desired == nil || saved.ID == "") {
+		err = errors.New("it was not written by `orca plan --out`")
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("the plan %s cannot be read: %w", file, err)
+	case f.env != "" && f.env != saved.Env:
+		return fmt.Errorf("the plan %s is for %s (cluster %s), not for %s", file, saved.Env, saved.Cluster, f.env)
+	case len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:
+		return resource.Hint(errors.New("a saved plan is applied as it was made"), "Give --only, --exclude, --prune and --replace to `orca plan`.")
+	}
+	options := saved.Options
+	options.AllowDestroy, options.Rotated = append(options.AllowDestroy, given.AllowDestroy...), append(options.Rotated, given.Rotated...)
+	options.RollBack, options.Reviewed = given.RollBack, saved.Reviewed()
+
+	return a.withFolder(func(t *tree.Tree) error {
+		s, err := a.connect(t, saved.Desired, options)
+		if err != nil {
+			return err
+		}
+		s.source = ledger.Run{Plan: saved.ID, Commit: saved.Commit, Dirty: saved.Dirty, Release: saved.Release}
+		return s.locked(ctx, func(ctx context.Context) error {
+			if run, err := s.ledger.Applied(ctx, saved.ID); err != nil {
+				return err
+			} else if run != nil {
+				return resource.Hint(fmt.Errorf("the plan %s has already been applied, by %s at %s (run %d, %s)",
+					file, run.Who, run.Started.Format(time.DateTime+" MST"), run.ID, run.Result()), "Make a new plan.")
+			}
+			p, err := s.plan(ctx)
+			if err != nil {
+				return err
+			}
+			if causes := s.stale(&saved, p); len(causes) > 0 {
+				return resource.Hint(fmt.Errorf("the plan %s is stale, so nothing was changed\n%s", file, strings.Join(causes, "\n")), "Make a new plan.")
+			}
+			return a.execute(ctx, s, p, f.format.value, func() error { return nil })
+		})
+	})
+}
+
+func (s *session) stale(saved *plan.Saved, fresh *plan.Plan) (causes []string) {
+	for _, name := range saved.Plan.Secrets() {
+		if was, known := saved.Secrets[name]; known && !slices.Contains(s.fingerprints(saved.ID, name), was) {
+			causes = append(causes, fmt.Sprintf("secret %s has changed", name))
+		}
+	}
+	if len(causes) > 0 { // what else differs follows from that
+		return causes
+	}
+	for _, o := range fresh.Obstacles {
+		if !o.Consent {
+			causes = append(causes, firstLine(report.Obstacle(o)))
+		}
+	}
+	return append(causes, saved.Stale(fresh)...)
+}

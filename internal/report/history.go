@@ -1,0 +1,45 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/plan"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// source says from what a run was made.
+func source(run *ledger.Run) string {
+	switch {
+	case run.Release != "":
+		return "release " + run.Release
+	case run.Dirty:
+		return fmt.Sprintf("%.10s+dirty", run.Commit)
+	}
+	return cmp.Or(fmt.Sprintf("%.10s", run.Commit), "-")
+}
+
+// History prints one line for each run.
+func (p Printer) History(runs []*ledger.Run) {
+	rows := [][]string{{"ID", "STARTED (UTC)", "WHO", "COMMAND", "COMMIT", "CHANGES", "RESULT"}}
+	for _, run := range runs {
+		rows = append(rows, []string{strconv.Itoa(run.ID), run.Started.Format("2006-01-02 15:04"), run.Who, run.Command, source(run), strconv.Itoa(len(run.Changes)), run.Result()})
+	}
+	p.Table(rows)
+}
+
+// Run prints one run with its changes and their results.
+func (p Printer) Run(run *ledger.Run) {
+	p.Printf("%s\n", harmless(fmt.Sprintf("Run %d of %s: orca %s, %s\nBy %s on %s at %s, from %s",
+		run.ID, run.Env, run.Command, run.Result(), run.Who, run.Host, run.Started.Format(time.DateTime+" MST"), source(run))))
+	p.changes(&plan.Plan{Diff: resource.Diff{Changes: run.Changes}})
+	if run.End == nil {
+		p.Printf("\nIt is under way, or was killed.\n")
+		return
+	}
+	p.Results(run.End.Results)
+	p.paragraph("", 0, 2, fmt.Sprintf("It ended after %s. %s", run.End.Ended.Sub(run.Started), run.End.Error))
+}
