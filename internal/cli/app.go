@@ -35,13 +35,14 @@ type App struct {
 	// that answer at once.
 	Pace time.Duration
 
-	out, log            report.Printer
-	redactor            secret.Redactor
-	start               string // -C
-	command             string
-	verbose, allowPlain bool
-	lockTimeout         time.Duration
-	guard               interruptGuard
+	out, log                           report.Printer
+	redactor                           secret.Redactor
+	start                              string // -C
+	command                            string
+	verbose, allowPlain, acceptNewKeys bool
+	cleanups                           []func()
+	lockTimeout                        time.Duration
+	guard                              interruptGuard
 }
 
 // New returns the App of this process.
@@ -63,6 +64,9 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	err := root.ExecuteContext(ctx)
+	for _, cleanup := range a.cleanups {
+		cleanup()
+	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
@@ -103,12 +107,14 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.PersistentFlags().StringVarP(&a.start, "directory", "C", "", "start in `DIR` instead of the working directory")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log each request, without its headers or body")
 	root.PersistentFlags().BoolVar(&a.allowPlain, "allow-plain-http", false, "send credentials over plain HTTP to a public address")
+	root.PersistentFlags().BoolVar(&a.acceptNewKeys, "accept-new-host-keys", false, "trust an SSH host key for which nothing vouches")
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() }
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
 	})
 	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand(),
-		a.statusCommand(), a.importCommand(), a.destroyCommand(), a.historyCommand(), a.unlockCommand(), a.stopCommand(), a.startCommand())
+		a.statusCommand(), a.importCommand(), a.destroyCommand(), a.historyCommand(), a.unlockCommand(), a.stopCommand(), a.startCommand(),
+		a.secretsCommand(), a.sshCommand(), a.logsCommand())
 	return root
 }
 

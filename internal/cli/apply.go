@@ -78,10 +78,5 @@ func (a *App) execute(ctx context.Context, s *session, p *plan.Plan, format stri
 	if err := out.approve(confirm); err != nil {
 		return err
 	}
-	return s.recorded(ctx, out, func() error {
-		if err := a.carryOut(ctx, s, p, out); err != nil {
-			return err
-		}
-		return s.finish(ctx)
-	})
+	return s.recorded(ctx, out, func() error { return a.rounds(ctx, s, p, out, confirm) })
 }

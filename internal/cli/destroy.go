@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -41,9 +42,15 @@ cluster's mark. It asks for the cluster's name, and whatever holds data needs
 			if confirmed != "" && confirmed != env.Cluster {
 				return fmt.Errorf("the cluster of %s is not %q, so nothing was changed", env.Name, confirmed)
 			}
+			// What is on the hosts goes with them, but they are the way to the rest.
+			options.Exclude = append(options.Exclude, "controller", "registry", "nftables", "file")
 			s, err := a.connect(t, env.Emptied(), options)
 			if err != nil {
 				return err
+			}
+			delete(s.providers, resource.Hosts)
+			if env.SSH != nil {
+				s.detour = a.newSession(t, env, resource.Options{})
 			}
 			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.destroy(ctx, s, env, f.format.value, confirmed != "") })
 		})
@@ -92,20 +99,33 @@ func (a *App) confirmCluster(ctx context.Context, env *resource.Environment, con
 	return nil
 }
 
-// readWhatIsLeft reads all systems, but does without the controller if that
-// does not answer and its VM is gone, as after a destroy that was cut short.
+// readWhatIsLeft reads all systems, but does without those that do not answer
+// and whose VM is gone, as after a destroy that was cut short.
 func (s *session) readWhatIsLeft(ctx context.Context, env *resource.Environment) error {
-	err := s.read(ctx)
-	if err == nil || s.cloud == nil || s.controller == nil || s.cloud.Read(ctx) != nil {
+	if err := s.readSystems(ctx, resource.OpenStack); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(s.cloud.Servers(), func(vm resource.VMStatus) bool { return env.VM(vm.Name) == nil || env.VM(vm.Name).Master }) {
-		return err
+	gone := func(vm string) bool {
+		return s.cloud != nil && vm != "" && !slices.ContainsFunc(s.cloud.Servers(), func(s resource.VMStatus) bool { return s.Name == vm })
 	}
-	if !s.controller.Unreachable(ctx) {
-		return err
+	homes := map[resource.System]string{resource.OrcaController: env.Master()}
+	if service := env.Service(env.DNS.Service); service != nil {
+		homes[resource.PowerDNS] = service.Node()
 	}
-	s.app.log.Warning("the controller does not answer and its VM is gone, so it is left out")
-	delete(s.providers, resource.OrcaController)
-	return s.read(ctx)
+	for _, system := range []resource.System{resource.OrcaController, resource.PowerDNS} {
+		err := s.readSystems(ctx, system)
+		_, silent := errors.AsType[*url.Error](err)
+		switch {
+		case silent && (gone(homes[system]) || homes[system] != "" && env.SSH != nil && gone(env.SSH.Jump)):
+			s.app.log.Warning(fmt.Sprintf("%s does not answer and its VM is gone, so it is left out", system))
+		case silent && system == resource.PowerDNS && s.providers[resource.OrcaController] != nil && homes[system] != "" && !s.controller.Has(env.DNS.Service):
+			s.app.log.Warning("PowerDNS has been removed already, so it is left out")
+		case err != nil:
+			return err
+		default:
+			continue
+		}
+		delete(s.providers, system)
+	}
+	return nil
 }

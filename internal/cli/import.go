@@ -72,9 +72,9 @@ func importAddress(text string) (resource.Address, error) {
 	switch kind := address.Kind(); {
 	case kind == resource.KindService:
 		return "", resource.Hint(errors.New("a service needs no import"), "Apply takes over a service that the tree declares, and the plan says so.")
-	case !slices.Contains(resource.Kinds(), kind) || kind.System() != resource.OpenStack && kind.System() != resource.PowerDNS:
-		return "", resource.Hint(fmt.Errorf("%q cannot be imported", text), "Name network, vm/NAME, volume/VM/NAME, dns/NAME/TYPE or dns/ZONE.")
-	case kind.System() == resource.OpenStack:
+	case !slices.Contains(resource.Kinds(), kind) || kind.System() == resource.OrcaController:
+		return "", resource.Hint(fmt.Errorf("%q cannot be imported", text), "Name network, vm/NAME, volume/VM/NAME, file/VM/PATH, dns/NAME/TYPE or dns/ZONE.")
+	case kind.System() != resource.PowerDNS:
 		return address, nil
 	}
 	name, rest, isSet := strings.Cut(address.Name(), "/")
@@ -131,8 +131,15 @@ func (a *App) claim(ctx context.Context, s *session, address resource.Address, i
 	if !ok {
 		return resource.Hint(fmt.Errorf("%s has nothing in %s", env.Name, system), "Add [cloud] or [dns.zone] to "+tree.OverlayFile(env.Name)+".")
 	}
-	if err := s.read(ctx); err != nil {
-		return err
+	for _, needed := range slices.Compact([]resource.System{resource.OpenStack, system}) {
+		if err := s.readSystems(ctx, needed); err != nil {
+			return err
+		}
+	}
+	if system == resource.Hosts {
+		if err := s.readSecrets(ctx, true); err != nil {
+			return err
+		}
 	}
 	claimed, err := importer.Claim(ctx, address, id)
 	if err != nil {

@@ -26,7 +26,7 @@ func (a *App) withTree(f func(*tree.Tree) error) error {
 	if err != nil {
 		return err
 	}
-	return withTreeAt(dir, f)
+	return a.withTreeAt(dir, f)
 }
 
 // withFolder is withTree for a command that needs no manifests, only a place
@@ -39,15 +39,16 @@ func (a *App) withFolder(f func(*tree.Tree) error) error {
 	if err != nil {
 		return err
 	}
-	return withTreeAt(dir, f)
+	return a.withTreeAt(dir, f)
 }
 
-func withTreeAt(dir string, f func(*tree.Tree) error) error {
+func (a *App) withTreeAt(dir string, f func(*tree.Tree) error) error {
 	t, err := tree.Load(dir)
 	if err != nil {
 		return err
 	}
 	defer t.Close()
+	t.Decrypt = a.decryptNames
 	return f(t)
 }
 

@@ -31,6 +31,21 @@ func (a *App) newOutcome(p *plan.Plan, format string) *outcome {
 	return &outcome{Plan: p, Results: []apply.Result{}, app: a, format: format}
 }
 
+// extend brings the outcome's plan up to date with that of a later round, and
+// returns the changes that it did not have.
+func (o *outcome) extend(later *plan.Plan, postponed func(resource.Change) bool) (unseen *plan.Plan) {
+	has := func(changes []resource.Change, c resource.Change) bool {
+		return slices.ContainsFunc(changes, func(other resource.Change) bool { return other.Address == c.Address })
+	}
+	unseen = later.Part(func(c resource.Change) bool { return !has(o.Changes, c) })
+	unseen.Notices = nil
+	o.Plan = o.Part(func(c resource.Change) bool {
+		return has(later.Changes, c) || postponed(c) || slices.ContainsFunc(o.Results, func(r apply.Result) bool { return r.Address == c.Address })
+	})
+	o.Changes = append(o.Changes, unseen.Changes...)
+	return unseen
+}
+
 // approve returns what keeps the plan from being carried out.
 func (o *outcome) approve(confirm func() error) error {
 	if err := obstacles(o.Plan, true); err != nil || len(o.Changes) == 0 {

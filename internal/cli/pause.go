@@ -45,11 +45,10 @@ func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
 			}
 			s.providers[resource.OrcaController] = controller.Switch{Provider: s.controller, Services: serviceNames(args), On: on}
 			return s.locked(cmd.Context(), func(ctx context.Context) error {
-				p, err := s.plan(ctx)
-				if err != nil {
+				if err := s.readSystems(ctx, resource.OrcaController); err != nil {
 					return err
 				}
-				return a.execute(ctx, s, p, "text", func() error { return a.confirmOnTerminal(ctx, yes, "Go ahead?") })
+				return a.execute(ctx, s, s.compare(), "text", func() error { return a.confirmOnTerminal(ctx, yes, "Go ahead?") })
 			})
 		})
 	}

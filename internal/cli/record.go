@@ -88,7 +88,7 @@ func (s *session) recorded(ctx context.Context, out *outcome, f func() error) er
 	if len(out.Changes) == 0 && s.source.Plan == "" && (s.deployed() == nil || head.Knows(s.deployed())) {
 		return f()
 	}
-	if s.providers[resource.OrcaController] == resource.Provider(s.controller) {
+	if s.deployed() != nil && s.providers[resource.OrcaController] == resource.Provider(s.controller) {
 		if err := s.controller.Backfill(ctx, func(service string) string { return head.Services[service].Spec }); err != nil {
 			return err
 		}
@@ -128,7 +128,7 @@ func (s *session) origin(ctx context.Context) ledger.Run {
 }
 
 func (s *session) deployed() map[string]resource.Deployed {
-	if s.providers[resource.OrcaController] == nil {
+	if s.providers[resource.OrcaController] == nil || s.forecast[resource.OrcaController] || s.unread[resource.OrcaController] {
 		return nil
 	}
 	return s.controller.Deployed()

@@ -16,6 +16,7 @@ import (
 	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/store"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -39,12 +40,17 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 // not hold, so that it gives no way to test a guess: the controller's salt, and
 // for a controller that has none yet, its token.
 func (s *session) fingerprints(plan, name string) (prints []string) {
-	if s.controller == nil {
-		return nil
+	value, known := s.vault.lookup(name)
+	keys := make([]secret.Value, 2)
+	if keys[1], _ = s.token(); s.controller != nil {
+		keys[0] = s.controller.Salt()
 	}
-	for _, key := range s.controller.Keys() {
+	for _, key := range keys {
+		if key.Reveal() == "" || !known {
+			continue
+		}
 		mac := hmac.New(sha256.New, []byte(key.Reveal()))
-		fmt.Fprintf(mac, "%s\x00%s\x00%s", plan, name, s.value(name).Reveal())
+		fmt.Fprintf(mac, "%s\x00%s\x00%s", plan, name, value.Reveal())
 		prints = append(prints, fmt.Sprintf("%.16x", mac.Sum(nil)))
 	}
 	return prints

@@ -1,68 +1,203 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
+	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/tree"
 )
 
-// secrets returns the values of the environment's secret source. All are hidden
-// from then on, wanted or not, since a server's message may hold any of them.
-func (s *session) secrets(ctx context.Context, _ []string) (values secret.Values, err error) {
-	if source := s.run.Env.Secrets; source.File != "" {
-		values, err = s.readDotenv(source.File)
-	} else {
-		values, err = s.readInfisical(ctx, source)
+func (a *App) secretsCommand() *cobra.Command {
+	group := &cobra.Command{
+		Use:   "secrets",
+		Short: "Keep the bootstrap file, and see which secrets resolve",
+		Example: `  orca secrets bootstrap --env prod
+  orca secrets list --env prod`,
 	}
-	s.values = values
-	s.app.redactor.Add(slices.Collect(maps.Values(values))...)
-	return values, multierror.Append(nil, err).ErrorOrNil()
+	add := func(cmd *cobra.Command, run func(context.Context, *tree.Tree, *resource.Environment, []string) error) {
+		var name string
+		a.envFlag(cmd, &name)
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			return a.withTree(func(t *tree.Tree) error {
+				t.Unsealing = true
+				env, err := a.render(t, name)
+				if err != nil {
+					return err
+				}
+				return run(cmd.Context(), t, env, args)
+			})
+		}
+		group.AddCommand(cmd)
+	}
+	add(&cobra.Command{
+		Use:   "bootstrap --env NAME",
+		Short: "Create the bootstrap file, with generated values",
+		Long: `Bootstrap creates the age-encrypted file that [secrets] bootstrap names, with a
+cluster token and a random value for each secret that is needed before Infisical
+runs. It never overwrites one. If SOPS_AGE_KEY_FILE names a file that does not
+exist, it makes a key there.`,
+		Example: `  SOPS_AGE_KEY_FILE=~/prod.key orca secrets bootstrap --env prod`,
+		Args:    cobra.NoArgs,
+	}, a.bootstrapSecrets)
+	add(&cobra.Command{
+		Use:   "set --env NAME SECRET",
+		Short: "Set a value in the bootstrap file, from standard input",
+		Long:  `Set stores standard input as it is, less the newline at the end of a single line.`,
+		Example: `  orca secrets set --env prod REGISTRY_PASSWORD
+  orca secrets set --env prod TLS_KEY <key.pem`,
+		Args: cobra.ExactArgs(1),
+	}, a.setSecret)
+	add(&cobra.Command{
+		Use:     "list --env NAME",
+		Short:   "Show each secret, who uses it, and whether it resolves",
+		Long:    `List shows no value. It fails if a source cannot be read.`,
+		Example: `  orca secrets list --env prod`,
+		Args:    cobra.NoArgs,
+	}, a.listSecrets)
+	return group
 }
 
-func (s *session) value(name string) secret.Value { return s.values[name] }
+func needBootstrap(env *resource.Environment) error {
+	if env.Secrets.Bootstrap != "" {
+		return nil
+	}
+	return resource.Hint(fmt.Errorf("%s has no bootstrap file", env.Name),
+		fmt.Sprintf(`Set bootstrap = "overlays/%s/bootstrap.env.age" under [secrets]. Other secrets are set in %s.`, env.Name, env.Secrets))
+}
 
-func (s *session) readDotenv(file string) (secret.Values, error) {
-	data, err := s.tree.ReadFile(file)
+func (a *App) bootstrapSecrets(_ context.Context, t *tree.Tree, env *resource.Environment, _ []string) error {
+	if err := needBootstrap(env); err != nil {
+		return err
+	} else if t.Has(env.Secrets.Bootstrap) {
+		return resource.Hint(fmt.Errorf("%s exists, and stays as it is", env.Secrets.Bootstrap), "New keys could not read what Infisical has stored. `orca secrets set` changes one value.")
+	}
+	if err := a.makeAgeKey(); err != nil {
+		return err
+	}
+	values := secret.Values{resource.TokenSecret: secret.Generate(resource.TokenSecret)}
+	for name := range env.BootstrapSecrets() {
+		values[name] = secret.Generate(name)
+	}
+	if err := a.sealBootstrap(t, env, values, 0); err != nil {
+		return err
+	}
+	a.out.Printf("Wrote %s, with:\n  %s\n", env.Secrets.Bootstrap, strings.Join(slices.Sorted(maps.Keys(values)), "\n  "))
+	a.log.Printf("Commit it, and the .names file beside it. Keep the age key safe: without it they are lost.\n")
+	return nil
+}
+
+func (a *App) makeAgeKey() error {
+	file := a.Getenv("SOPS_AGE_KEY_FILE")
+	if _, err := os.Lstat(a.path(file)); file == "" || a.Getenv("ORCA_AGE_KEY") != "" || !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	key, err := secret.NewKey()
 	if err != nil {
-		return nil, resource.Hint(fmt.Errorf("the secrets file %s %w", file, err), tree.FileHint)
+		return err
 	}
-	return secret.ParseDotenv(file, data)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(a.path(file)), 0o700), os.WriteFile(a.path(file), []byte(key.Reveal()), 0o600)); err != nil {
+		return err
+	}
+	a.log.Printf("Made a new age key in %s.\n", file)
+	return nil
 }
 
-func (s *session) readInfisical(ctx context.Context, source resource.SecretSource) (secret.Values, error) {
-	a := s.app
-	client := secret.Infisical{
-		HTTP:         s.http,
-		Token:        a.credential("INFISICAL_TOKEN"),
-		ClientID:     a.Getenv("INFISICAL_UNIVERSAL_AUTH_CLIENT_ID"),
-		ClientSecret: a.credential("INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET"),
+// sealBootstrap writes the file for no fewer readers than it had.
+func (a *App) sealBootstrap(t *tree.Tree, env *resource.Environment, values secret.Values, readers int) error {
+	keyring, err := a.keyring()
+	if err != nil {
+		return err
 	}
-	variable := "INFISICAL_API_URL"
-	if a.Getenv(variable) == "" && a.Getenv("INFISICAL_DOMAIN") != "" {
-		variable = "INFISICAL_DOMAIN"
+	sealed, err := keyring.Seal(values, env.Secrets.Recipients)
+	if err != nil {
+		return err
+	} else if secret.Readers(sealed) < readers {
+		return resource.Hint(fmt.Errorf("%s can be read with %d keys, and would then lock some out", env.Secrets.Bootstrap, readers),
+			"List their public keys in recipients, under [secrets]. To remove a reader, encrypt the file anew with the age command.")
 	}
-	var err error
-	client.URL, err = a.url(variable, "Infisical")
-	errs := multierror.Append(nil, err)
-	if client.Token.Reveal() == "" && (client.ClientID == "" || client.ClientSecret.Reveal() == "") {
-		errs = multierror.Append(errs, resource.Hint(errors.New("there are no credentials for Infisical"),
-			"Set INFISICAL_TOKEN, or INFISICAL_UNIVERSAL_AUTH_CLIENT_ID and INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET."))
+	if err := t.WriteFile(env.Secrets.Bootstrap, sealed); err != nil {
+		return err
 	}
-	project := cmp.Or(source.Project, a.Getenv("INFISICAL_PROJECT_ID"))
-	if project == "" {
-		errs = multierror.Append(errs, unset("INFISICAL_PROJECT_ID", "Set it, or project under [secrets] in "+tree.OverlayFile(s.run.Env.Name)+"."))
+	return t.WriteFile(env.Secrets.Bootstrap+".names", []byte(strings.Join(slices.Sorted(maps.Keys(values)), "\n")+"\n"))
+}
+
+func (a *App) setSecret(_ context.Context, t *tree.Tree, env *resource.Environment, args []string) error {
+	name := args[0]
+	if err := resource.CheckSecretName(name); err != nil {
+		return resource.Hint(fmt.Errorf("the argument is not the name of a secret: %w", err), "The value goes on standard input.")
+	} else if err := needBootstrap(env); err != nil {
+		return err
 	}
-	if errs.ErrorOrNil() != nil {
-		return nil, errs
+	values, err := a.openBootstrap(t, env)
+	if err != nil {
+		return err
 	}
-	return client.List(ctx, project, source.Environment, source.Path)
+	if values[name], err = a.readSecret(name); err != nil {
+		return err
+	}
+	old, _ := t.ReadFile(env.Secrets.Bootstrap)
+	if err := a.sealBootstrap(t, env, values, secret.Readers(old)); err != nil {
+		return err
+	}
+	a.out.Printf("Set %s in %s.\n", name, env.Secrets.Bootstrap)
+	if env.SecretUses()[name] == nil && name != resource.TokenSecret {
+		a.log.Warning("nothing in " + env.Name + " refers to it")
+	}
+	return nil
+}
+
+func (a *App) readSecret(name string) (value secret.Value, err error) {
+	const limit = 1 << 20
+	var data []byte
+	if a.interactive() {
+		a.log.Printf("Value of %s: ", name)
+		data, err = term.ReadPassword(int(a.Stdin.(*os.File).Fd()))
+		a.log.Printf("\n")
+	} else {
+		data, err = io.ReadAll(io.LimitReader(a.Stdin, limit+1))
+	}
+	text := string(data)
+	if line, rest, _ := strings.Cut(text, "\n"); rest == "" {
+		text = strings.TrimSuffix(line, "\r")
+	}
+	if err == nil && (text == "" || len(data) > limit) {
+		err = errors.New("the value on standard input is empty, or larger than 1 MiB")
+	}
+	return secret.New(text), err
+}
+
+func (a *App) listSecrets(ctx context.Context, t *tree.Tree, env *resource.Environment, _ []string) error {
+	s, uses := a.newSession(t, env, resource.Options{}), env.SecretUses()
+	names := slices.Sorted(maps.Keys(uses))
+	_, err := s.vault.fetch(ctx, names)
+	stored := s.vault.beyondBootstrap(names)
+	rows := [][]string{{"SECRET", "RESOLVES", "USED BY"}}
+	for _, name := range names {
+		state := "yes"
+		switch _, ok := s.vault.lookup(name); {
+		case !slices.Contains(stored, name):
+			state = "yes, bootstrap"
+		case !ok && err != nil:
+			state = "unknown"
+		case !ok:
+			state = "missing"
+		}
+		rows = append(rows, []string{name, state, report.Addresses(uses[name])})
+	}
+	a.out.Table(rows)
+	return err
 }

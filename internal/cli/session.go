@@ -1,24 +1,25 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
-	"sort"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/go-multierror"
 
 	"yourplatform.com/orca/internal/ledger"
-	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/provider/controller"
+	"yourplatform.com/orca/internal/provider/host"
 	"yourplatform.com/orca/internal/provider/openstack"
 	"yourplatform.com/orca/internal/provider/powerdns"
+	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/transport"
@@ -27,25 +28,43 @@ import (
 
 // A session is an environment with a provider for each system that the run needs.
 type session struct {
-	app        *App
-	tree       *tree.Tree
-	run        *resource.Run
-	http       *http.Client
-	ledger     *ledger.Ledger
-	controller *controller.Provider
-	cloud      *openstack.Provider
-	dns        *powerdns.Provider
-	providers  map[resource.System]resource.Provider
+	app    *App
+	tree   *tree.Tree
+	run    *resource.Run
+	http   *http.Client // through the tunnel, where there is one
+	pool   *remote.Pool // nil without [ssh]
+	keys   *remote.HostKeys
+	vault  *vault
+	ledger *ledger.Ledger
 	// source says where the environment is from, if not from the tree's files.
 	source ledger.Run
-	values secret.Values
+
+	providers  map[resource.System]resource.Provider
+	cloud      *openstack.Provider
+	hosts      *host.Provider
+	controller *controller.Provider
+	dns        *powerdns.Provider
+
+	layers
+	locating sync.Mutex
+	// detour, if set, is the session whose VMs the tunnel goes through, for one that has none.
+	detour *session
 }
 
-// newSession returns a session with no provider yet.
+// newSession returns a session with no provider yet. It is closed when the command ends.
 func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resource.Options) *session {
-	s := &session{app: a, tree: t, run: &resource.Run{Env: env, Options: options}, providers: map[resource.System]resource.Provider{}}
-	s.http = transport.New(a.transportOptions())
-	s.ledger, s.run.Stop = a.openLedger(t.Dir, env), a.guard.stop
+	s := &session{
+		app: a, tree: t, run: &resource.Run{Env: env, Options: options, Stop: a.guard.stop},
+		ledger: a.openLedger(t.Dir, env), providers: map[resource.System]resource.Provider{},
+	}
+	s.vault = newVault(s)
+	transportOptions := a.transportOptions()
+	if env.SSH != nil {
+		s.openPool()
+		a.cleanups = append(a.cleanups, s.pool.Close)
+		transportOptions.Tunnel = s.tunnel
+	}
+	s.http = transport.New(transportOptions)
 	return s
 }
 
@@ -53,53 +72,124 @@ func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resour
 // and names every variable that is missing.
 func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.Options) (*session, error) {
 	s := a.newSession(t, env, options)
-	var errs *multierror.Error
-	if options.Touches(resource.OrcaController) {
+	errs := multierror.Append(nil, s.checkSSH())
+	services, records := options.Touches(resource.OrcaController), len(env.Zones) > 0 && options.Touches(resource.PowerDNS)
+	if services {
 		errs = multierror.Append(errs, s.addController())
 	}
-	if len(env.Zones) > 0 && options.Touches(resource.PowerDNS) {
+	if records {
 		errs = multierror.Append(errs, s.addPowerDNS())
 	}
-	if env.Cloud != nil && (options.Touches(resource.OpenStack) || s.needsPublicIPs()) {
+	if env.SSH != nil && (services || options.Touches(resource.Hosts)) {
+		s.addHosts()
+	}
+	if env.Cloud != nil && (options.Touches(resource.OpenStack) || env.SSH != nil || s.needsPublicIPs()) {
 		s.addOpenStack()
 	}
 	return s, errs.ErrorOrNil()
 }
 
-func (s *session) addController() error {
-	address, err := s.app.url("ORCA_API_URL", "the controller")
-	s.controller = controller.New(controller.Config{
-		URL: address, Token: s.app.credential("ORCA_TOKEN"), HTTP: s.http, Secrets: s.secrets, Revisions: s.ledger,
-	}, s.run)
+// checkSSH refuses to pass over what only a host can carry out.
+func (s *session) checkSSH() error {
+	env := s.run.Env
+	for _, a := range env.Addresses() {
+		if env.SSH == nil && a.Kind().System() == resource.Hosts && s.run.Options.Selects(a) {
+			return resource.Hint(fmt.Errorf("%s can be applied only over SSH", a), "Add [ssh] to "+tree.OverlayFile(env.Name)+".")
+		}
+	}
+	return nil
+}
+
+// token returns the operator's token for the controller, or else the cluster's own.
+func (s *session) token() (secret.Value, error) {
+	if token := s.app.credential("ORCA_TOKEN"); token.Reveal() != "" {
+		return token, nil
+	}
+	values, err := s.vault.bootstrap()
+	return values[resource.TokenSecret], err
+}
+
+func (s *session) newController() (*controller.Provider, error) {
+	address, err := checkURL("ORCA_API_URL", s.app.Getenv("ORCA_API_URL"), "the controller")
+	token, tokenErr := s.token()
+	cfg := controller.Config{URL: address, Token: token, HTTP: s.http, Secrets: s.vault.fetch, Revisions: s.ledger, Pace: s.app.Pace}
+	if s.run.Env.SSH != nil {
+		cfg.Hosts = s.hostProvider()
+	}
+	return controller.New(cfg, s.run), multierror.Append(err, tokenErr).ErrorOrNil()
+}
+
+func (s *session) addController() (err error) {
+	s.controller, err = s.newController()
 	s.providers[resource.OrcaController] = s.controller
 	return err
 }
 
-func (s *session) addPowerDNS() error {
-	address, err := s.app.url("PDNS_API_URL", "the PowerDNS API")
-	key := s.app.credential("PDNS_API_KEY")
-	if key.Reveal() == "" {
-		err = multierror.Append(err, unset("PDNS_API_KEY", "Set it to the api-key of PowerDNS, or leave DNS out with --exclude dns."))
+// awaitNode waits for a VM that has been started to be back on the controller.
+func (s *session) awaitNode(ctx context.Context, vm string) error {
+	c, err := s.newController()
+	if err != nil {
+		return err
 	}
-	s.dns = powerdns.New(powerdns.Config{URL: address, ServerID: s.app.Getenv("PDNS_SERVER_ID"), Key: key, HTTP: s.http}, s.run)
-	s.providers[resource.PowerDNS] = s.dns
-	return err
+	return c.AwaitReturn(ctx, vm)
 }
 
-func (s *session) addOpenStack() {
+func (s *session) hostProvider() *host.Provider {
+	if s.hosts == nil {
+		s.hosts = host.New(host.Config{
+			Pool: s.pool, Secret: s.vault.lookup, Token: s.app.credential("ORCA_TOKEN"), AwaitNode: s.awaitNode,
+			OpenBinary: func() (io.ReadCloser, error) { return s.tree.Open(s.run.Env.Controller.Binary) },
+		}, s.run)
+	}
+	return s.hosts
+}
+
+func (s *session) addHosts() { s.providers[resource.Hosts] = s.hostProvider() }
+
+func (s *session) addPowerDNS() error {
+	settings, getenv := s.run.Env.DNS, s.app.Getenv
+	var errs *multierror.Error
+	if settings.URL == "" || getenv("PDNS_API_URL") != "" {
+		_, err := checkURL("PDNS_API_URL", getenv("PDNS_API_URL"), "the PowerDNS API")
+		errs, settings.URL = multierror.Append(errs, err), resource.Text(strings.TrimSpace(getenv("PDNS_API_URL")))
+	}
+	if key := s.app.credential("PDNS_API_KEY").Reveal(); key != "" {
+		settings.Key = resource.Text(key)
+	} else if settings.Key == "" {
+		errs = multierror.Append(errs, unset("PDNS_API_KEY", "Set it to the api-key of PowerDNS, or leave DNS out with --exclude dns."))
+	}
+	s.dns = powerdns.New(powerdns.Config{ServerID: getenv("PDNS_SERVER_ID"), HTTP: s.http, Resolve: func(ctx context.Context) (string, secret.Value, error) {
+		address, err := s.vault.fill(ctx, settings.URL)
+		key, keyErr := s.vault.fill(ctx, settings.Key)
+		return address.Reveal(), key, cmp.Or(err, keyErr)
+	}}, s.run)
+	s.providers[resource.PowerDNS] = s.dns
+	return errs.ErrorOrNil()
+}
+
+func (s *session) newOpenStack() *openstack.Provider {
 	for _, name := range []string{"OS_PASSWORD", "OS_TOKEN", "OS_APPLICATION_CREDENTIAL_SECRET"} {
 		s.app.credential(name)
 	}
-	cfg := openstack.Config{Getenv: s.app.Getenv, HTTP: s.http, Poll: s.app.Pace}
-	cfg.HTTPWithTLS = func(config *tls.Config) *http.Client {
+	client := func(config *tls.Config) *http.Client { // never through the tunnel, which depends on the cloud
 		options := s.app.transportOptions()
 		options.TLS = config
 		return transport.New(options)
 	}
-	if s.controller != nil {
-		cfg.AwaitNode = s.controller.AwaitReturn
+	return openstack.New(openstack.Config{Getenv: s.app.Getenv, HTTP: client(nil), HTTPWithTLS: client, Poll: s.app.Pace, AwaitNode: func(ctx context.Context, vm string) error {
+		// A run that does not read the controller cannot tell whether the node should come back.
+		if s.controller == nil || !s.controller.Expects(vm) {
+			return nil
+		}
+		s.run.Facts.SetStarted(vm)
+		return s.awaitNode(ctx, vm)
+	}}, s.run)
+}
+
+func (s *session) addOpenStack() {
+	if s.cloud == nil {
+		s.cloud = s.newOpenStack()
 	}
-	s.cloud = openstack.New(cfg, s.run)
 	s.providers[resource.OpenStack] = s.cloud
 }
 
@@ -122,50 +212,6 @@ func (s *session) needsPublicIPs() bool {
 	return false
 }
 
-// each calls f for all providers at once, and returns all their errors.
-func (s *session) each(doing string, f func(resource.Provider) error) error {
-	var group multierror.Group
-	for system, provider := range s.providers {
-		group.Go(func() error {
-			err := f(provider)
-			// The errors of what a provider calls back, such as the secret store, are not its own.
-			if _, foreign := errors.AsType[*multierror.Error](err); err == nil || foreign {
-				return err
-			}
-			return fmt.Errorf("%s %s: %w", doing, system, err)
-		})
-	}
-	errs := group.Wait()
-	if errs != nil {
-		sort.Sort(errs)
-	}
-	return errs.ErrorOrNil()
-}
-
-func (s *session) read(ctx context.Context) error {
-	return s.each("reading", func(p resource.Provider) error { return p.Read(ctx) })
-}
-
-// compare returns the plan for what was read.
-func (s *session) compare() *plan.Plan {
-	var diffs []resource.Diff
-	for _, system := range slices.Sorted(maps.Keys(s.providers)) {
-		diffs = append(diffs, s.providers[system].Diff())
-	}
-	return plan.Make(s.run.Env, s.run.Options, diffs...)
-}
-
-func (s *session) plan(ctx context.Context) (*plan.Plan, error) {
-	if err := s.read(ctx); err != nil {
-		return nil, err
-	}
-	return s.compare(), nil
-}
-
-func (s *session) finish(ctx context.Context) error {
-	return s.each("tidying", func(p resource.Provider) error { return p.Finish(ctx) })
-}
-
 func (a *App) transportOptions() transport.Options {
 	options := transport.Options{Backoff: a.Pace, AllowPlain: a.allowPlain}
 	if a.verbose {
@@ -183,10 +229,9 @@ func (a *App) credential(name string) secret.Value {
 
 func unset(name, hint string) error { return resource.Hint(fmt.Errorf("%s is not set", name), hint) }
 
-// url reads a variable that holds an address. None has a default.
-func (a *App) url(name, what string) (string, error) {
-	address := strings.TrimSpace(a.Getenv(name))
-	if address == "" {
+// checkURL checks a variable that holds an address. None has a default.
+func checkURL(name, address, what string) (string, error) {
+	if address = strings.TrimSpace(address); address == "" {
 		return "", unset(name, "Set it to the address of "+what+".")
 	}
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {

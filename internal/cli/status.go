@@ -49,7 +49,7 @@ func (s *session) vmStatus(ctx context.Context) (vms []resource.VMStatus, err er
 	env, absent := s.run.Env, "unmanaged"
 	if env.Cloud != nil {
 		s.addOpenStack()
-		if err := s.read(ctx); err != nil {
+		if err := s.readSystems(ctx, resource.OpenStack); err != nil {
 			return nil, err
 		}
 		vms, absent = s.cloud.Servers(), "missing"

@@ -79,6 +79,25 @@ func (p *Plan) order(master string) {
 	p.Changes = sorted
 }
 
+// NextRound returns the changes of the lowest layer that has any: the cloud, then
+// the hosts, then all that is not a forecast and waits for none.
+func (p *Plan) NextRound() *Plan {
+	for _, inLayer := range []func(resource.Address) bool{
+		func(a resource.Address) bool { return a.Kind().System() == resource.OpenStack },
+		func(a resource.Address) bool { return a.Kind().System() == resource.Hosts && !a.IsServiceFile() },
+		func(resource.Address) bool { return true },
+	} {
+		left := map[resource.Address]bool{}
+		for _, c := range p.Changes {
+			left[c.Address] = c.Forecast || !inLayer(c.Address) || slices.ContainsFunc(c.After, func(a resource.Address) bool { return left[a] })
+		}
+		if part := p.Part(func(c resource.Change) bool { return !left[c.Address] }); len(part.Changes) > 0 {
+			return part
+		}
+	}
+	return p.Part(func(resource.Change) bool { return false })
+}
+
 // A Step is what one call of a provider carries out: a change, or a batch.
 type Step struct {
 	Changes []resource.Change

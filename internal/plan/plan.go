@@ -42,7 +42,7 @@ func Make(env *resource.Environment, options resource.Options, diffs ...resource
 		}
 	}
 	for _, o := range all.Obstacles {
-		if counts(o.Address) {
+		if counts(o.Address) && !slices.ContainsFunc(p.Changes, func(c resource.Change) bool { return c.Address == o.Unless }) {
 			p.Obstacles = append(p.Obstacles, o)
 		}
 	}

@@ -39,6 +39,7 @@ func (p *Plan) Reviewed() map[resource.Address]bool {
 func (p *Plan) Secrets() []string {
 	var names []string
 	for _, c := range p.Changes {
+		names = append(names, c.Secrets...)
 		for _, a := range append(slices.Clip(c.Needs), c.Address) {
 			if a.Kind() == resource.KindSecret {
 				names = append(names, a.Name())
@@ -61,6 +62,7 @@ func (p *Plan) Stale(fresh *Plan) (causes []string) {
 		switch {
 		case !planned:
 			causes = append(causes, fmt.Sprintf("%s would %s too, which was not reviewed", now.Address, now.Action))
+		case was.Forecast && now.Forecast:
 		case was.Found != now.Found || was.Action != now.Action || was.Restarts != now.Restarts || was.DataLoss != now.DataLoss || !sameFields(was, now):
 			causes = append(causes, fmt.Sprintf("%s has changed", now.Address))
 		}

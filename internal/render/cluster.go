@@ -1,7 +1,6 @@
 package render
 
 import (
-	"maps"
 	"slices"
 
 	"yourplatform.com/orca/internal/diag"
@@ -30,8 +29,8 @@ func (r *renderer) renderClusterConfig() {
 		r.adopt(slices.DeleteFunc(problems, func(p *diag.Problem) bool { return failed[p.Line] }))
 		r.env.ClusterConfig = text
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.vms)) {
-		if agent := r.vms[name]; r.master != nil && !agent.Master {
+	for _, agent := range r.sortedVMs() {
+		if r.master != nil && !agent.Master {
 			r.master.open("tcp", r.env.Controller.Port, only(agent.PrivateIP), agent.node.At("role"), nil, nil)
 		}
 	}

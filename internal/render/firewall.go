@@ -37,37 +37,83 @@ func (v *vm) open(protocol string, port int, source netip.Prefix, at diag.Pos, t
 	v.rules = append(v.rules, rule{resource.Traffic{Protocol: protocol, From: port, To: port, Source: source}, at, target, from})
 }
 
-// readRule adds a table of [vm.firewall], as one rule for each range and source.
-func (r *renderer) readRule(v *vm, n *tree.Node, in tree.Firewall) {
-	protocol := cmp.Or(in.Protocol, "tcp")
-	var ranges [][2]int
-	for i, text := range in.Ports {
-		from, to, ok := parsePortRange(string(text))
-		if !ok {
-			r.errorf(n.ItemAt(i, "ports"), "%q is not a port or a range of ports", text).Fix(`Write 22, or "30000-30100", from 1 to 65535.`)
+// readFirewall adds each table of [vm.firewall] as one rule for each range and address.
+func (r *renderer) readFirewall(v *vm) {
+	for _, name := range slices.Sorted(maps.Keys(v.in.Firewall)) {
+		n, in := v.node.Get("firewall", name), v.in.Firewall[name]
+		action, direction := cmp.Or(in.Action, "allow"), cmp.Or(in.Direction, "in")
+		traffic, sources, destinations := r.readTraffic(n, in), r.readAddresses(n, "source", in.Source), r.readAddresses(n, "destination", in.Destination)
+		if action == "allow" && direction == "in" {
+			r.checkGroupRule(n, in)
+			for _, t := range traffic {
+				for _, t.Source = range sources {
+					t.Protocol = cmp.Or(t.Protocol, "tcp")
+					v.rules = append(v.rules, rule{Traffic: t, at: n.Pos})
+				}
+			}
+			continue
 		}
-		ranges = append(ranges, [2]int{from, to})
+		r.needSSH(n.Pos, "a rule on the host")
+		if direction == "out" && !n.Has("destination") && slices.ContainsFunc(sources, func(p netip.Prefix) bool { return p.Bits() > 0 && !p.Contains(v.PrivateIP) }) {
+			r.errorf(n.At("source"), "what goes out of %s has its own address as source", v.Name).Fix("To say where it goes, write destination.")
+		}
+		r.ruleAt[n.Pos.String()] = n.Pos
+		for _, t := range traffic {
+			for _, t.Source = range sources {
+				for _, to := range destinations {
+					if !t.Source.IsValid() || !to.IsValid() || t.Source.Addr().Is4() == to.Addr().Is4() {
+						v.HostRules = append(v.HostRules, resource.HostRule{Action: action, Direction: direction, Traffic: t, Destination: to, Cause: n.Pos.String()})
+					}
+				}
+			}
+		}
 	}
-	switch {
-	case protocol == "icmp" && len(ranges) > 0:
-		r.errorf(n.At("ports"), "icmp has no ports").Fix("Remove ports.")
-	case protocol == "icmp":
-		ranges = [][2]int{{0, 0}}
-	case !n.Has("ports"):
+	// Exceptions come first, so that the names of the rules do not matter.
+	slices.SortStableFunc(v.HostRules, func(a, b resource.HostRule) int { return cmp.Compare(a.Action, b.Action) })
+}
+
+// checkGroupRule lets nothing in by omission.
+func (r *renderer) checkGroupRule(n *tree.Node, in tree.Firewall) {
+	if !n.Has("ports") && in.Protocol != "icmp" {
 		r.errorf(n.Pos, "the rule has no ports").Fix(`List them, as in ports = [22]. For all, write ["1-65535"].`)
 	}
 	if !n.Has("source") {
 		r.errorf(n.Pos, "the rule has no source").Fix(`List who may connect. For everyone, write source = ["0.0.0.0/0"].`)
 	}
-	for i, text := range in.Source {
-		source := r.readSource(text, n.ItemAt(i, "source"))
-		for _, ports := range ranges {
-			v.rules = append(v.rules, rule{Traffic: resource.Traffic{Protocol: protocol, From: ports[0], To: ports[1], Source: source}, at: n.Pos})
-		}
+	if n.Has("destination") {
+		r.errorf(n.At("destination"), "what is allowed in goes to the VM itself").Fix("Remove destination, or set direction.")
 	}
 }
 
-func (r *renderer) readSource(text string, at diag.Pos) netip.Prefix {
+func (r *renderer) readTraffic(n *tree.Node, in tree.Firewall) (traffic []resource.Traffic) {
+	if in.Protocol == "icmp" && len(in.Ports) > 0 {
+		r.errorf(n.At("ports"), "icmp has no ports").Fix("Remove ports.")
+	}
+	if !n.Has("ports") || in.Protocol == "icmp" {
+		return []resource.Traffic{{Protocol: in.Protocol}}
+	}
+	for i, text := range in.Ports {
+		from, to, ok := parsePortRange(string(text))
+		if !ok {
+			r.errorf(n.ItemAt(i, "ports"), "%q is not a port or a range of ports", text).Fix(`Write 22, or "30000-30100", from 1 to 65535.`)
+		}
+		traffic = append(traffic, resource.Traffic{Protocol: cmp.Or(in.Protocol, "tcp"), From: from, To: to})
+	}
+	return traffic
+}
+
+// readAddresses returns one prefix that is not valid, which stands for all, if the key is absent.
+func (r *renderer) readAddresses(n *tree.Node, key string, texts []string) (prefixes []netip.Prefix) {
+	if !n.Has(key) {
+		return []netip.Prefix{{}}
+	}
+	for i, text := range texts {
+		prefixes = append(prefixes, r.readAddress(key, text, n.ItemAt(i, key)))
+	}
+	return prefixes
+}
+
+func (r *renderer) readAddress(key, text string, at diag.Pos) netip.Prefix {
 	if p, err := netip.ParsePrefix(text); err == nil {
 		return r.masked(p, at)
 	}
@@ -78,7 +124,7 @@ func (r *renderer) readSource(text string, at diag.Pos) netip.Prefix {
 		return only(v.PrivateIP)
 	}
 	if !r.tree.Unreadable[text] {
-		r.errorf(at, "source %q is not a CIDR, an address or a VM of this environment", text).
+		r.errorf(at, "%s %q is not a CIDR, an address or a VM of this environment", key, text).
 			Fix(`Write "203.0.113.0/24", "203.0.113.7" or a VM's name. %s`, diag.Suggest(text, slices.Collect(maps.Keys(r.vms))))
 	}
 	return netip.Prefix{}

@@ -2,11 +2,14 @@ package render
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"net/url"
 	"os"
 	"path"
-	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -31,9 +34,15 @@ func Files(env *resource.Environment) []File {
 	for i := range env.Services {
 		s := &env.Services[i]
 		files = append(files, File{"services/" + s.Name + ".toml", resource.KindService.Address(s.Name), serviceText(s)})
+		for _, f := range s.Files {
+			files = append(files, fileOf(s.FileAddress(f), f))
+		}
 	}
 	for _, vm := range env.VMs {
 		files = append(files, File{"vms/" + vm.Name + ".toml", resource.KindVM.Address(vm.Name), vmText(vm)})
+		for _, f := range vm.Files {
+			files = append(files, fileOf(vm.FileAddress(f), f))
+		}
 	}
 	for _, z := range env.Zones {
 		files = append(files, File{"dns/" + url.PathEscape(z.Name) + ".zone", resource.KindZone.Address(z.Name), zone.Format(z)})
@@ -44,12 +53,28 @@ func Files(env *resource.Environment) []File {
 	return files
 }
 
+func fileOf(a resource.Address, f resource.File) File {
+	text := f.Content.String() + string(f.Bytes)
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		text = fmt.Sprintf("(%d bytes that are not text, SHA-256 %x)\n", len(text), sha256.Sum256(f.Bytes))
+	}
+	return File{"files/" + a.Name(), a, text}
+}
+
+func fileComments(files []resource.File) string {
+	var comments strings.Builder
+	for _, f := range files {
+		fmt.Fprintf(&comments, "# File %q, mode %04o, owner %s.\n", f.Path, f.Mode, cmp.Or(f.Owner, "root"))
+	}
+	return comments.String()
+}
+
 func serviceText(s *resource.Service) string {
 	var comments string
 	if s.Held != "" {
 		comments = "# Held: " + s.Held + ".\n"
 	}
-	return comments + marshal(struct {
+	return comments + fileComments(s.Files) + marshal(struct {
 		Service []resource.Spec `toml:"service"`
 	}{[]resource.Spec{s.Fill(resource.Hole.String)}})
 }
@@ -93,17 +118,20 @@ func vmText(vm resource.VM) string {
 		case r.To == 0:
 			ports = []any{"1-65535"}
 		case r.From == r.To:
-			name, ports = name+"-"+strconv.Itoa(r.From), []any{r.From}
+			name, ports = name+"-"+r.Ports(), []any{r.From}
 		default:
-			span := fmt.Sprintf("%d-%d", r.From, r.To)
-			name, ports = name+"-"+span, []any{span}
+			name, ports = name+"-"+r.Ports(), []any{r.Ports()}
 		}
 		if o.Firewall[name] == nil {
 			o.Firewall[name] = &rule{Protocol: r.Protocol, Ports: ports}
 		}
 		o.Firewall[name].Source = append(o.Firewall[name].Source, r.Source.String())
 	}
-	return marshal(out)
+	var onHost strings.Builder
+	for _, r := range vm.HostRules {
+		fmt.Fprintf(&onHost, "# On the host: %s.\n", r)
+	}
+	return fileComments(vm.Files) + onHost.String() + marshal(out)
 }
 
 func marshal[T any](document T) string {

@@ -82,15 +82,15 @@ func (r *renderer) readSettings() {
 		r.valueAt(r.overlay.Get("vars", name), scope{})
 	}
 	r.decodeTables(func(table string) bool {
-		return !slices.Contains([]string{"env", "vars", "defaults", "service", "vm"}, table)
+		return !slices.Contains([]string{"env", "vars", "defaults", "service", "vm", "profile"}, table)
 	})
-	for _, table := range []string{"cloud", "dns"} {
+	for _, table := range []string{"cloud", "dns", "ssh"} {
 		switch {
 		case !r.overlay.Has(table):
 		case r.env.Local:
 			r.errorf(r.overlay.At(table), "a local environment cannot have [%s]", table).Fix("Remove the table, or local = true.")
-			r.settings.Cloud, r.settings.DNS = nil, nil
-		case !r.overlay.Has("env", "cluster"):
+			r.settings.Cloud, r.settings.DNS, r.settings.SSH = nil, nil, nil
+		case table != "ssh" && !r.overlay.Has("env", "cluster"):
 			r.errorf(r.overlay.At(table), "[%s] needs a cluster name", table).
 				Fix(`Set cluster = "<platform>-%s" under [env]. It marks all that this environment owns, so it must never change.`, r.env.Name)
 		}
@@ -105,6 +105,9 @@ func (r *renderer) readSettings() {
 	r.readSecretSource()
 	r.readCloud()
 	r.readLedger()
+	r.readSSH()
+	r.readInstallation()
+	r.readRegistries()
 }
 
 func (r *renderer) duration(text, key string, otherwise time.Duration) time.Duration {

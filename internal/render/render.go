@@ -36,6 +36,7 @@ type renderer struct {
 	ordered  []*service                 // in file order, then forwarders
 	leftOut  map[string]tree.Definition // services that the overlay does not select
 	values   map[*tree.Node]*lazyValue
+	ruleAt   map[string]diag.Pos // of host rules, by their Cause
 
 	problems diag.List
 	// faulty marks values that have been reported as unreadable. Whatever else
@@ -55,6 +56,7 @@ func newRenderer(t *tree.Tree, name string) *renderer {
 		services: map[string]*service{},
 		leftOut:  map[string]tree.Definition{},
 		values:   map[*tree.Node]*lazyValue{},
+		ruleAt:   map[string]diag.Pos{},
 		faulty:   map[diag.Pos]bool{},
 	}
 	r.markFaulty(t.Problems)
@@ -78,6 +80,10 @@ func (r *renderer) render() {
 	for _, s := range r.ordered {
 		r.expandService(s)
 	}
+	for _, v := range r.sortedVMs() {
+		v.Files = r.readFiles(v.node.Get("files"), v.in.Files, scope{vm: v.Name})
+	}
+	r.readSelfHosting()
 	r.renderClusterConfig()
 	r.holdDependents()
 
@@ -86,10 +92,12 @@ func (r *renderer) render() {
 	for _, name := range slices.Sorted(maps.Keys(r.services)) {
 		r.env.Services = append(r.env.Services, r.services[name].Service)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.vms)) {
-		r.env.VMs = append(r.env.VMs, r.vms[name].finished())
-		r.checkMemory(r.vms[name])
+	for _, v := range r.sortedVMs() {
+		r.env.VMs = append(r.env.VMs, v.finished())
+		r.checkMemory(v)
+		r.checkSSHAccess(v)
 	}
+	r.checkBootstrap()
 }
 
 func (r *renderer) markFaulty(problems diag.List) {

@@ -19,6 +19,8 @@ type scope struct {
 	secrets   bool
 	publicIPs bool
 	services  bool
+	// tunnelled is for our own requests, which reach a service over SSH to its VM.
+	tunnelled bool
 }
 
 // A refusal is why a reference has no value. One with no summary has been

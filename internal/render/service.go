@@ -301,6 +301,11 @@ func (r *renderer) expandService(s *service) {
 		s.Env[name], _ = r.expand(string(s.Env[name]), at, in)
 		r.checkVariable(s, name, at)
 	}
+	if s.Files = r.readFiles(s.node.Get("files"), s.in.Files, in); len(s.Files) > 0 && r.env.SSH != nil {
+		if _, no := r.vmNamed(s.machine); no != nil {
+			r.refuse(s.node.At("files"), "a file", no)
+		}
+	}
 	for key, names := range map[string][]string{"plaintext": s.in.Plaintext, "init_only": s.InitOnly} {
 		for i, name := range names {
 			if !s.node.Has("env", name) {

@@ -87,7 +87,7 @@ func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
 		}
 	}
 	for _, def := range t.VMs {
-		if !used[def.Pos] {
+		if !used[def.Pos] && !def.Has("profile") { // which might supply what it lacks
 			r.readVM(newVM(def, def.Node))
 		}
 	}

@@ -19,6 +19,7 @@ type vm struct {
 	resource.VM
 	node  *tree.Node // merged
 	def   tree.Definition
+	in    tree.VM // as written
 	file  string
 	rules []rule
 }
@@ -33,7 +34,10 @@ func newVM(def tree.Definition, merged *tree.Node) *vm {
 func (r *renderer) selectVMs() {
 	for _, def := range r.tree.VMs {
 		if r.machines[def.Name] && !r.env.Local {
-			r.vms[def.Name] = newVM(def, tree.Patch(def.Node, r.overlay.Get("vm", def.Name), &r.problems))
+			patch := r.overlay.Get("vm", def.Name)
+			name, profile := r.profileOf(tree.Patch(def.Node, patch, new(diag.List)))
+			r.vms[def.Name] = newVM(def, tree.Patch(tree.Merge(profile, def.Node), patch, &r.problems))
+			r.vms[def.Name].Profile = name
 		}
 	}
 	for _, name := range r.overlay.Get("vm").Keys() {
@@ -44,13 +48,15 @@ func (r *renderer) selectVMs() {
 	}
 }
 
+func (r *renderer) sortedVMs() []*vm {
+	return slices.SortedFunc(maps.Values(r.vms), func(a, b *vm) int { return cmp.Compare(a.Name, b.Name) })
+}
+
 func (r *renderer) readVMs() {
 	byIP := map[netip.Addr]*vm{}
 	names := slices.Sorted(maps.Keys(r.vms))
-	rules := map[string]map[string]tree.Firewall{}
-	for _, name := range names {
-		v := r.vms[name]
-		rules[name] = r.readVM(v)
+	for _, v := range r.sortedVMs() {
+		r.readVM(v)
 		if other := byIP[v.PrivateIP]; other != nil && v.PrivateIP.IsValid() {
 			r.errorf(v.node.At("private_ip"), "%s is also the private address of %s (%s)", v.PrivateIP, other.Name, other.node.At("private_ip")).Fix("Give each VM its own.")
 		}
@@ -63,13 +69,12 @@ func (r *renderer) readVMs() {
 			r.master = v
 		}
 	}
-	for _, name := range names {
-		for _, rule := range slices.Sorted(maps.Keys(rules[name])) {
-			r.readRule(r.vms[name], r.vms[name].node.Get("firewall", rule), rules[name][rule])
-		}
+	for _, v := range r.vms {
+		r.readFirewall(v)
 	}
-	if r.env.Cloud != nil && r.master == nil && len(r.vms) > 0 && len(r.tree.Unreadable) == 0 {
-		r.errorf(r.overlay.At("cloud"), "no VM of this environment is the master").Fix(`Set role = "master" in one of %s.`, strings.Join(names, ", "))
+	r.readProfiles()
+	if (r.env.Cloud != nil || r.env.Installs()) && r.master == nil && len(r.vms) > 0 && len(r.tree.Unreadable) == 0 {
+		r.errorf(r.overlay.At("env"), "no VM of this environment is the master").Fix(`Set role = "master" in one of %s.`, strings.Join(names, ", "))
 	}
 	if name := r.settings.Env.Ingress; name != "" && !r.env.Local {
 		at := r.overlay.At("env", "ingress")
@@ -83,11 +88,10 @@ func (r *renderer) readVMs() {
 
 var hostname = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
-// readVM fills in a VM. It returns the firewall, which can be read only when
-// the addresses of all VMs are known.
-func (r *renderer) readVM(v *vm) map[string]tree.Firewall {
-	var in tree.VM
-	decode(r, v.def, "vm", scope{vm: v.Name}, &in)
+// readVM fills in a VM, less what takes the addresses of the others.
+func (r *renderer) readVM(v *vm) {
+	in := &v.in
+	decode(r, v.def, "vm", scope{vm: v.Name}, in)
 	v.Flavor, v.Image, v.PublicIP, v.Master, v.RootGB = in.Flavor, in.Image, in.PublicIP, in.Role == "master", in.RootGB
 
 	if v.node.Has("name") && in.Name != v.Name {
@@ -121,7 +125,6 @@ func (r *renderer) readVM(v *vm) map[string]tree.Firewall {
 		}
 		v.Volumes = append(v.Volumes, resource.Volume{Name: name, SizeGB: volume.SizeGB, Mount: volume.Mount})
 	}
-	return in.Firewall
 }
 
 func (r *renderer) readPrivateIP(v *vm, text string) {

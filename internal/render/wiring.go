@@ -88,7 +88,7 @@ func (r *renderer) reach(target *service, port int, at diag.Pos, in scope) (stri
 	if port, no = target.publish(there, target.privateBinding(port, at)); no != nil {
 		return "", 0, no
 	}
-	if in.vm != target.machine {
+	if in.vm != target.machine && !in.tunnelled {
 		here, no := r.vmNamed(in.vm)
 		if no == nil {
 			there.open("tcp", port, only(here.PrivateIP), at, target, in.service)
@@ -201,7 +201,7 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 		return nil // reported with the key
 	}
 	f := &service{node: s.node, machine: ingress.Name, behind: s}
-	f.Name, f.Cause = s.Name+"-ingress"+suffix, at.String()
+	f.Name, f.Behind, f.Cause = s.Name+"-ingress"+suffix, s.Name, at.String()
 	f.Image = cmp.Or(r.settings.Env.IngressImage, defaultIngressImage)
 	f.Placement, f.Resources = &resource.Placement{Node: ingress.Name}, &resource.Resources{Memory: "32Mi"}
 	f.Network, f.Aliases, f.RestartPolicy = ingress.Name, []string{f.Name}, "unless-stopped"

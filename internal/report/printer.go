@@ -111,6 +111,15 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// Addresses joins addresses with commas.
+func Addresses(addresses []resource.Address) string {
+	texts := make([]string, len(addresses))
+	for i, a := range addresses {
+		texts[i] = string(a)
+	}
+	return strings.Join(texts, ", ")
+}
+
 func joinAddresses(addresses []resource.Address) string {
 	names := make([]string, len(addresses))
 	for i, a := range addresses {

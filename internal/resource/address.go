@@ -14,16 +14,20 @@ type Kind string
 
 // The kinds of resource, with an example address of each.
 const (
-	KindNetwork  Kind = "network"  // network/shop-prod: the network, its subnet and its router
-	KindFirewall Kind = "firewall" // firewall/vm-edge: a security group with its rules
-	KindPort     Kind = "port"     // port/vm-edge: the private address
-	KindIP       Kind = "ip"       // ip/vm-edge: the floating IP
-	KindVolume   Kind = "volume"   // volume/vm-data/data
-	KindVM       Kind = "vm"       // vm/vm-edge
-	KindZone     Kind = "zone"     // zone/example.com
-	KindDNS      Kind = "dns"      // dns/www.example.com/A
-	KindSecret   Kind = "secret"   // secret/DB_PASSWORD
-	KindService  Kind = "service"  // service/portal
+	KindNetwork    Kind = "network"    // network/shop-prod: the network, its subnet and its router
+	KindFirewall   Kind = "firewall"   // firewall/vm-edge: a security group with its rules
+	KindPort       Kind = "port"       // port/vm-edge: the private address
+	KindIP         Kind = "ip"         // ip/vm-edge: the floating IP
+	KindVolume     Kind = "volume"     // volume/vm-data/data
+	KindVM         Kind = "vm"         // vm/vm-edge
+	KindController Kind = "controller" // controller/vm-edge: the master or the agent there, with its unit and configuration
+	KindRegistry   Kind = "registry"   // registry/vm-edge: Docker's logins, CAs and mirrors
+	KindNftables   Kind = "nftables"   // nftables/vm-edge: the rules that a security group cannot express
+	KindFile       Kind = "file"       // file/vm-edge/etc/motd
+	KindZone       Kind = "zone"       // zone/example.com
+	KindDNS        Kind = "dns"        // dns/www.example.com/A
+	KindSecret     Kind = "secret"     // secret/DB_PASSWORD
+	KindService    Kind = "service"    // service/portal
 )
 
 // System is an outside system, named as messages name it.
@@ -32,18 +36,22 @@ type System string
 // Each system has one Provider.
 const (
 	OpenStack      System = "OpenStack"
+	Hosts          System = "the hosts"
 	PowerDNS       System = "PowerDNS"
 	OrcaController System = "the controller"
 )
 
 // Kinds returns every kind, in the order in which a plan lists them.
 func Kinds() []Kind {
-	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM, KindZone, KindDNS, KindSecret, KindService}
+	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM,
+		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindService}
 }
 
 // System returns the system that holds resources of this kind.
 func (k Kind) System() System {
 	switch k {
+	case KindController, KindRegistry, KindNftables, KindFile:
+		return Hosts
 	case KindZone, KindDNS:
 		return PowerDNS
 	case KindSecret, KindService:

@@ -45,6 +45,11 @@ type Change struct {
 	// that only have to come first. Both may name addresses that do not change.
 	Needs []Address `json:"needs,omitempty"`
 	After []Address `json:"after,omitempty"`
+	// Forecast marks a change in a system that is not there yet. It is planned
+	// anew once the system can be read.
+	Forecast bool `json:"forecast,omitempty"`
+	// Secrets names the secrets that it writes, beyond those that it Needs.
+	Secrets []string `json:"secrets,omitempty"`
 	// Batch, if set, joins the changes that share it into one call of Apply.
 	Batch string `json:"batch,omitempty"`
 	// Found is a Digest of the existing resource, by which a saved plan can
@@ -88,6 +93,8 @@ type Obstacle struct {
 	// Consent marks an obstacle that a flag of apply lifts. The plan itself is
 	// sound, so planning succeeds; any other obstacle fails it.
 	Consent bool `json:"consent,omitempty"`
+	// Unless names a change that clears the obstacle away, if the plan has it.
+	Unless Address `json:"-"`
 }
 
 // A Diff is all that comparing existing with desired has found.

@@ -22,6 +22,9 @@ type Environment struct {
 	// double-quoted TOML strings.
 	ClusterConfig Text `json:"cluster_config,omitempty"`
 
+	Registries []Registry   `json:"registries,omitempty"`
+	SSH        *SSH         `json:"ssh,omitempty"` // nil: no host is contacted
+	DNS        DNS          `json:"dns,omitzero"`
 	Cloud      *Cloud       `json:"cloud,omitempty"` // nil: no VM is managed
 	Controller Controller   `json:"controller"`
 	Secrets    SecretSource `json:"secrets"`
@@ -79,6 +82,10 @@ type Controller struct {
 	Settle  time.Duration `json:"settle"`  // how long a service must stay running
 	Timeout time.Duration `json:"timeout"` // for one service
 	Port    int           `json:"port"`    // of its API
+	// Version is the release to install, unless Binary names a local file.
+	Version string `json:"version,omitempty"`
+	SHA256  string `json:"sha256,omitempty"`
+	Binary  string `json:"binary,omitempty"`
 }
 
 // A SecretSource is a folder in Infisical or, if File is set, a dotenv file of the tree.
@@ -87,6 +94,11 @@ type SecretSource struct {
 	Project     string `json:"project,omitempty"`
 	Environment string `json:"environment,omitempty"`
 	Path        string `json:"path,omitempty"`
+	// Bootstrap is an age-encrypted dotenv file, whose values come first.
+	Bootstrap  string   `json:"bootstrap,omitempty"`
+	Recipients []string `json:"recipients,omitempty"`
+	// Service is set if Infisical is one of the environment's own services.
+	Service string `json:"service,omitempty"`
 }
 
 // String names the source in a message.
@@ -118,6 +130,12 @@ type VM struct {
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Rules is the inbound traffic to allow. No two allow exactly the same.
 	Rules []Rule `json:"rules,omitempty"`
+	// HostRules are in order: the first that matches decides.
+	HostRules []HostRule `json:"host_rules,omitempty"`
+	Files     []File     `json:"files,omitempty"`
+	// Concurrency, if set, is how many VMs of the Profile may be disturbed at once.
+	Profile     string `json:"profile,omitempty"`
+	Concurrency int    `json:"concurrency,omitempty"`
 }
 
 // A Volume is a data disk.
@@ -133,18 +151,12 @@ type Traffic struct {
 	// From and To bound the ports. Both are 0 for all ports, and for icmp.
 	From   int          `json:"from,omitempty"`
 	To     int          `json:"to,omitempty"`
-	Source netip.Prefix `json:"source"` // without host bits
+	Source netip.Prefix `json:"source,omitzero"` // without host bits
 }
 
 // String returns, for instance, "tcp 30000-30100 from 10.0.1.20/32".
 func (t Traffic) String() string {
-	switch t.To {
-	case 0:
-		return fmt.Sprintf("%s from %s", t.Protocol, t.Source)
-	case t.From:
-		return fmt.Sprintf("%s %d from %s", t.Protocol, t.From, t.Source)
-	}
-	return fmt.Sprintf("%s %d-%d from %s", t.Protocol, t.From, t.To, t.Source)
+	return fmt.Sprintf("%s from %s", strings.TrimSpace(t.Protocol+" "+t.Ports()), t.Source)
 }
 
 // A Rule allows Traffic into a VM.

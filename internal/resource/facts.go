@@ -10,7 +10,8 @@ import (
 type Facts struct {
 	mu        sync.Mutex
 	publicIPs map[string]string
-	running   map[string]bool
+	states    map[string]VMState
+	started   []string
 	leftovers []Leftover
 	surveyed  bool
 }
@@ -48,23 +49,45 @@ func (f *Facts) FillIPs(t Text) (filled Text, missing []Address) {
 	return filled, missing
 }
 
-// SetRunning records whether a desired VM was up and on its network when the
-// cloud was read.
-func (f *Facts) SetRunning(vm string, running bool) {
+// VMState is how the cloud has a desired VM.
+type VMState int
+
+// A VM of which the cloud knows nothing is taken to be up.
+const (
+	Up     VMState = iota
+	Down           // it is stopped, or off its network
+	Unborn         // it does not exist, or is to be replaced
+)
+
+// SetState records a VM's state, when the cloud is read.
+func (f *Facts) SetState(vm string, state VMState) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.running == nil {
-		f.running = map[string]bool{}
+	if f.states == nil {
+		f.states = map[string]VMState{}
 	}
-	f.running[vm] = running
+	f.states[vm] = state
 }
 
-// Down reports whether the cloud was read and the VM was missing or not up.
-func (f *Facts) Down(vm string) bool {
+// State returns a VM's state.
+func (f *Facts) State(vm string) VMState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	running, known := f.running[vm]
-	return known && !running
+	return f.states[vm]
+}
+
+// SetStarted records that an earlier round of this run has started a VM.
+func (f *Facts) SetStarted(vm string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.started = append(f.started, vm)
+}
+
+// Started reports whether a VM may still be booting, and is worth waiting for.
+func (f *Facts) Started(vm string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Contains(f.started, vm)
 }
 
 // A Leftover is a service that stays on the controller although the tree does

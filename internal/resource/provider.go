@@ -72,6 +72,8 @@ type Options struct {
 	RollBack bool `json:"-"`
 	// Reviewed, if not nil, narrows the run to the addresses of a saved plan.
 	Reviewed map[Address]bool `json:"-"`
+	// Postponed holds the addresses that have to wait for the secret store.
+	Postponed map[Address]bool `json:"-"`
 }
 
 // Hint adds the way forward to an error, as full sentences on a line of their own.

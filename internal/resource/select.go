@@ -7,7 +7,9 @@ import (
 )
 
 // Selects reports whether the run may change the address.
-func (o Options) Selects(a Address) bool { return (o.Reviewed == nil || o.Reviewed[a]) && o.Covers(a) }
+func (o Options) Selects(a Address) bool {
+	return (o.Reviewed == nil || o.Reviewed[a]) && !o.Postponed[a] && o.Covers(a)
+}
 
 // Covers reports whether --only and --exclude leave the address in the plan.
 func (o Options) Covers(a Address) bool {
@@ -73,6 +75,17 @@ func (e *Environment) Addresses() []Address {
 			}
 		}
 	}
+	for _, vm := range e.VMs {
+		if e.SSH != nil {
+			all = append(all, KindController.Address(vm.Name), KindRegistry.Address(vm.Name))
+		}
+		if len(vm.HostRules) > 0 {
+			all = append(all, KindNftables.Address(vm.Name))
+		}
+		for _, f := range vm.Files {
+			all = append(all, vm.FileAddress(f))
+		}
+	}
 	for _, z := range e.Zones {
 		all = append(all, KindZone.Address(z.Name))
 		for _, set := range z.Sets {
@@ -81,6 +94,9 @@ func (e *Environment) Addresses() []Address {
 	}
 	for i := range e.Services {
 		all = append(all, KindService.Address(e.Services[i].Name))
+		for _, f := range e.Services[i].Files {
+			all = append(all, e.Services[i].FileAddress(f))
+		}
 		for _, h := range e.Services[i].Holes() {
 			if h.Secret != "" {
 				all = append(all, KindSecret.Address(h.Secret))

@@ -12,8 +12,11 @@ type Service struct {
 	Held     string   `json:"held,omitempty"`
 	Protect  bool     `json:"protect,omitempty"`
 	InitOnly []string `json:"init_only,omitempty"`
-	// Cause is the file and line from which a forwarder was derived.
-	Cause string `json:"cause,omitempty"`
+	Files    []File   `json:"files,omitempty"`
+	// Behind is the service to which a forwarder leads, and Cause the file and
+	// line from which it was derived.
+	Behind string `json:"behind,omitempty"`
+	Cause  string `json:"cause,omitempty"`
 }
 
 // Spec is a service in the controller's own keys, which are the same in its

@@ -32,6 +32,8 @@ type Options struct {
 	TLS *tls.Config
 	// AllowPlain lets plain HTTP go to a public address.
 	AllowPlain bool
+	// Tunnel, if set, is asked first for each connection. It returns nil to decline.
+	Tunnel func(ctx context.Context, address string) (net.Conn, error)
 	// Backoff is the pause before the first retry. Default: 200 ms.
 	Backoff time.Duration
 	// Log, if set, is told of each request. It is given no header and no body.
@@ -51,7 +53,23 @@ func New(o Options) *http.Client {
 		plain.Proxy = nil // it would resolve the name, and could be anywhere itself
 		plain.DialContext = (&net.Dialer{Timeout: 30 * time.Second, Control: guardPlain}).DialContext
 	}
+	if o.Tunnel != nil {
+		tunnel(base, o.Tunnel)
+		if plain != base {
+			tunnel(plain, o.Tunnel)
+		}
+	}
 	return &http.Client{Transport: &roundTripper{o, base, plain}, CheckRedirect: checkRedirect}
+}
+
+func tunnel(t *http.Transport, via func(context.Context, string) (net.Conn, error)) {
+	direct := t.DialContext
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if conn, err := via(ctx, address); conn != nil || err != nil {
+			return conn, err
+		}
+		return direct(ctx, network, address)
+	}
 }
 
 // checkRedirect keeps credentials where they were sent. net/http would drop
@@ -77,12 +95,21 @@ func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
 	return context.WithValue(ctx, timeoutKey{}, timeout)
 }
 
+type streamKey struct{}
+
+// Streaming returns a context whose requests have no timeout and no retry, and
+// hand their body over as it comes.
+func Streaming(ctx context.Context) context.Context { return context.WithValue(ctx, streamKey{}, true) }
+
 type roundTripper struct {
 	Options
 	secure, plain *http.Transport
 }
 
 func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Context().Value(streamKey{}) != nil {
+		return t.base(req).RoundTrip(req)
+	}
 	pauses := &backoff.ExponentialBackOff{InitialInterval: t.Backoff, Multiplier: 3, RandomizationFactor: 0.2, MaxInterval: 30 * time.Second}
 	pauses.Reset()
 	for try := 1; ; try++ {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 	"unicode/utf8"
@@ -150,4 +151,25 @@ func (t *Tree) WriteFile(name string, data []byte) error {
 		return err
 	}
 	return t.root.Rename(draft, name)
+}
+
+// SecretNames returns the names in an encrypted dotenv file. Without the key,
+// they come from the plain list that is kept beside it.
+func (t *Tree) SecretNames(file string) (names []string, known bool) {
+	if data, err := t.ReadFile(file); err == nil && t.Decrypt != nil {
+		if names, ok := t.Decrypt(data); ok {
+			return names, true
+		}
+	}
+	list, ok := t.ReadText(file+".names", diag.Pos{}, new(diag.List))
+	return strings.Fields(string(list)), ok
+}
+
+// Open opens a file of any size. An absolute name is a place on this machine,
+// and any other a path of the tree.
+func (t *Tree) Open(name string) (*os.File, error) {
+	if path.IsAbs(name) {
+		return os.Open(name)
+	}
+	return t.root.Open(name)
 }

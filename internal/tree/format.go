@@ -5,12 +5,21 @@ import "yourplatform.com/orca/internal/resource"
 // Service is a service as a manifest writes it: the controller's keys and ours.
 type Service struct {
 	resource.Spec
-	Protect     *bool         `toml:"protect" doc:"Removal needs --allow-destroy. Default: true for a service with a volume."`
-	Claims      []string      `toml:"claims" doc:"Roles that no other service of the environment may claim. Keeps replicas at 1."`
-	Plaintext   []string      `toml:"plaintext" doc:"Variables that may hold a literal credential."`
-	InitOnly    []string      `toml:"init_only" doc:"Variables that the image reads only when its volume is new. A changed secret in one needs --rotated."`
-	PrivatePort resource.Port `toml:"private_port" doc:"The number under which port is published on the VM's private address. Default: port."`
-	PublicPorts []Scalar      `toml:"public_ports" doc:"Ports to reach from the internet, as [public:]container[/udp]."`
+	Protect     *bool           `toml:"protect" doc:"Removal needs --allow-destroy. Default: true for a service with a volume."`
+	Claims      []string        `toml:"claims" doc:"Roles that no other service of the environment may claim. Keeps replicas at 1."`
+	Plaintext   []string        `toml:"plaintext" doc:"Variables that may hold a literal credential."`
+	InitOnly    []string        `toml:"init_only" doc:"Variables that the image reads only when its volume is new. A changed secret in one needs --rotated."`
+	PrivatePort resource.Port   `toml:"private_port" doc:"The number under which port is published on the VM's private address. Default: port."`
+	PublicPorts []Scalar        `toml:"public_ports" doc:"Ports to reach from the internet, as [public:]container[/udp]."`
+	Files       map[string]File `toml:"files" doc:"Files to mount read-only, by their path in the container. A change restarts the service."`
+}
+
+// File is an entry of a files table.
+type File struct {
+	Content resource.Text `toml:"content" doc:"The text, with references."`
+	Source  string        `toml:"source" doc:"A file of the tree, taken as it is, instead of content."`
+	Mode    Scalar        `toml:"mode" doc:"In octal. Default: 0444 for a service; for a VM 0644, or 0600 with a secret."`
+	Owner   Scalar        `toml:"owner" doc:"user or user:group, by number or by a name of the VM. Default: root."`
 }
 
 // VM is the [vm] table of a file in vms/.
@@ -24,6 +33,8 @@ type VM struct {
 	RootGB    int                 `toml:"root_gb" doc:"Boots from a volume of this size, as a flavor without a disk must."`
 	Volumes   map[string]Volume   `toml:"volumes" doc:"Data disks, by name."`
 	Firewall  map[string]Firewall `toml:"firewall" doc:"Rules beyond the derived ones, by name."`
+	Files     map[string]File     `toml:"files" doc:"Files to keep on the VM, by their path."`
+	Profile   string              `toml:"profile" doc:"The overlay's [profile.NAME] that is merged under this VM."`
 }
 
 // Volume is a data disk of a VM.
@@ -34,9 +45,12 @@ type Volume struct {
 
 // Firewall is a rule of a VM.
 type Firewall struct {
-	Protocol string   `toml:"protocol" enum:"tcp,udp,icmp" doc:"Default: tcp."`
-	Ports    []Scalar `toml:"ports" doc:"Numbers, or ranges such as \"30000-30100\". Not for icmp."`
-	Source   []string `toml:"source" doc:"CIDRs, addresses or names of VMs."`
+	Protocol    string   `toml:"protocol" enum:"tcp,udp,icmp" doc:"Default: tcp; for a rule on the host without ports, all."`
+	Ports       []Scalar `toml:"ports" doc:"Numbers, or ranges such as \"30000-30100\". Not for icmp."`
+	Source      []string `toml:"source" doc:"CIDRs, addresses or names of VMs."`
+	Action      string   `toml:"action" enum:"allow,deny,reject" doc:"Default: allow. The others are carried out by nftables on the host, and win over all that allows traffic in."`
+	Direction   string   `toml:"direction" enum:"in,out,forward" doc:"Default: in, which covers published ports. out is from the host itself, forward from or between containers; there allow makes an exception."`
+	Destination []string `toml:"destination" doc:"Like source, for a rule on the host. Default: all."`
 }
 
 // Overlay is overlays/<env>/overlay.toml.
@@ -46,6 +60,9 @@ type Overlay struct {
 	Defaults   *Service                `toml:"defaults" doc:"Merged under every service."`
 	Service    map[string]ServicePatch `toml:"service" doc:"Merged over the service of that name."`
 	VM         map[string]VMPatch      `toml:"vm" doc:"Merged over the VM of that name."`
+	Profile    map[string]Profile      `toml:"profile" doc:"Merged under each VM that names it."`
+	SSH        *SSH                    `toml:"ssh" doc:"How hosts are reached. Without this table none is contacted."`
+	Registry   map[string]Registry     `toml:"registry" doc:"Container registries, by host."`
 	Controller Controller              `toml:"controller" doc:"The Orca controller."`
 	Secrets    Secrets                 `toml:"secrets" doc:"Where ${secrets.NAME} comes from."`
 	Cloud      *Cloud                  `toml:"cloud" doc:"OpenStack. Without this table no VM is managed."`
@@ -65,6 +82,27 @@ type VMPatch struct {
 	Unset []string `toml:"unset" doc:"Paths of keys to remove, such as firewall.ssh."`
 }
 
+// Profile is what several VMs have in common.
+type Profile struct {
+	VM
+	Concurrency Scalar `toml:"concurrency" doc:"How many of them may have their host changed at once: a number, or a share such as \"25%\", rounded up. Default: all."`
+}
+
+// SSH is an overlay's [ssh] table.
+type SSH struct {
+	User string        `toml:"user" doc:"root, or a user with sudo and no password. Default: ubuntu."`
+	Jump string        `toml:"jump" doc:"The VM through which private addresses, API URLs among them, are reached."`
+	Port resource.Port `toml:"port" doc:"Default: 22."`
+}
+
+// Registry is an entry of [registry].
+type Registry struct {
+	Username resource.Text `toml:"username" doc:"The login that each VM gets."`
+	Password resource.Text `toml:"password" doc:"Its password, as ${secrets.NAME}."`
+	CA       string        `toml:"ca" doc:"A PEM file of the tree, with the certificates to trust for it."`
+	Mirror   string        `toml:"mirror" doc:"The URL of a mirror. For any host but docker.io, this takes Docker's containerd image store."`
+}
+
 // Env is an overlay's [env] table.
 type Env struct {
 	Cluster      string            `toml:"cluster" doc:"The controller's cluster name, and the owner of all that is created. Default: the folder's name; required with [cloud] or [dns]."`
@@ -80,14 +118,20 @@ type Env struct {
 type Controller struct {
 	Settle  string `toml:"settle" doc:"How long a service must stay running to count as healthy. Default: 10s."`
 	Timeout string `toml:"timeout" doc:"How long one service may take. Default: 15m."`
+	Version string `toml:"version" doc:"With [ssh], the release to install on the VMs. Without it or binary, that is left to you."`
+	SHA256  string `toml:"sha256" doc:"The checksum of its binary."`
+	Binary  string `toml:"binary" doc:"A local file to install, instead of a download."`
 }
 
 // Secrets is an overlay's [secrets] table.
 type Secrets struct {
-	File        string `toml:"file" doc:"A dotenv file of the tree, instead of Infisical."`
-	Project     string `toml:"project" doc:"The id of the Infisical project. Default: INFISICAL_PROJECT_ID."`
-	Environment string `toml:"environment" doc:"The Infisical environment. Default: the folder's name."`
-	Path        string `toml:"path" doc:"The Infisical folder. Default: /."`
+	File        string   `toml:"file" doc:"A dotenv file of the tree, instead of Infisical."`
+	Project     string   `toml:"project" doc:"The id of the Infisical project. Default: INFISICAL_PROJECT_ID."`
+	Environment string   `toml:"environment" doc:"The Infisical environment. Default: the folder's name."`
+	Path        string   `toml:"path" doc:"The Infisical folder. Default: /."`
+	Bootstrap   string   `toml:"bootstrap" doc:"An age-encrypted dotenv file, with what must exist before Infisical does. Its values come first."`
+	Recipients  []string `toml:"recipients" doc:"The age public keys that can read it, besides that of whoever writes it."`
+	Service     string   `toml:"service" doc:"The service that is Infisical, if the environment runs its own."`
 }
 
 // Cloud is an overlay's [cloud] table.
@@ -100,7 +144,10 @@ type Cloud struct {
 
 // DNS is an overlay's [dns] table.
 type DNS struct {
-	Zone map[string]Zone `toml:"zone" doc:"The zones in which the environment owns records, by name."`
+	Zone    map[string]Zone `toml:"zone" doc:"The zones in which the environment owns records, by name."`
+	APIURL  resource.Text   `toml:"api_url" doc:"The API of PowerDNS, unless PDNS_API_URL is set."`
+	APIKey  resource.Text   `toml:"api_key" doc:"Its key, as ${secrets.NAME}, unless PDNS_API_KEY is set."`
+	Service string          `toml:"service" doc:"The service that is PowerDNS, if the environment runs its own."`
 }
 
 // Zone is an entry of [dns.zone].

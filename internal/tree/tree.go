@@ -27,6 +27,10 @@ type Tree struct {
 	// not be parsed. A name that is missing was probably defined in one of them.
 	Unreadable map[string]bool
 	Problems   diag.List
+	// Unsealing is set for a command that mends the bootstrap file, and so must not be stopped by it.
+	Unsealing bool
+	// Decrypt, if set, returns the names in an encrypted dotenv file, if it can.
+	Decrypt func(data []byte) (names []string, ok bool)
 
 	root *os.Root
 	fsys fs.FS
@@ -173,6 +177,9 @@ func (t *Tree) loadVMs() {
 
 // OverlayFile returns the name of an environment's overlay.
 func OverlayFile(env string) string { return path.Join("overlays", env, "overlay.toml") }
+
+// KnownHostsFile returns the name of the file with an environment's SSH host keys.
+func KnownHostsFile(env string) string { return path.Join("overlays", env, "known_hosts") }
 
 // Overlay reads an environment's overlay. It returns nil if that cannot be parsed.
 func (t *Tree) Overlay(env string, problems *diag.List) *Node {

@@ -30,6 +30,7 @@ type cluster struct {
 	Version string `json:"version"`
 	Nodes   []node `json:"nodes"`
 	now     time.Time
+	blank   bool // it does not exist yet
 }
 
 type node struct {
@@ -66,7 +67,7 @@ func (c *cluster) sameNode(a, b string) bool {
 // unready says why the controller could not deploy to a pin, and the way
 // forward. Both are empty if it could.
 func (c *cluster) unready(pin string) (why, hint string) {
-	if c.onMaster(pin) {
+	if c.blank || c.onMaster(pin) {
 		return "", ""
 	}
 	nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n node) bool { return !n.matches(pin) })

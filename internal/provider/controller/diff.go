@@ -64,6 +64,8 @@ func (p *Provider) diffSecrets(d *resource.Diff) {
 		value, exists := p.values[name]
 		users := "used by " + list(use.services)
 		switch {
+		case p.cluster.blank:
+			d.Add(resource.Change{Address: at, Action: resource.Create, Reason: users})
 		case !exists:
 			hint := "Add it there."
 			if near := diag.Nearest(name, slices.Collect(maps.Keys(p.values))); near != "" {
@@ -206,10 +208,13 @@ func (p *Provider) checkNodes(d *resource.Diff, services map[string][]string) {
 	for _, pin := range slices.Sorted(maps.Keys(services)) {
 		switch why, hint := p.cluster.unready(pin); {
 		case why == "":
-		case p.run.Facts.Down(pin) && p.run.Options.Selects(resource.KindVM.Address(pin)):
+		case p.run.Facts.Started(pin):
+		case p.run.Facts.State(pin) != resource.Up && p.run.Options.Selects(resource.KindVM.Address(pin)):
 			d.Noticef(resource.KindVM.Address(pin), "its services wait until its agent has joined the controller")
 		default:
-			d.Block("", fmt.Sprintf("%s, so %s cannot be sent", why, list(services[pin])), hint)
+			d.Obstacles = append(d.Obstacles, resource.Obstacle{
+				Message: fmt.Sprintf("%s, so %s cannot be sent", why, list(services[pin])), Hint: hint, Unless: resource.KindController.Address(pin),
+			})
 		}
 	}
 }

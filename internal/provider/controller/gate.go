@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,59 +13,102 @@ import (
 	"yourplatform.com/orca/internal/transport"
 )
 
-// gate returns once a service has been running for the whole settle time. A
+// gate returns once a service has been healthy for the whole settle time. A
 // deploy's 200 proves little: it is also the answer for a container that starts
-// and exits at once. If spec is given, status must show it too.
-func (p *Provider) gate(ctx context.Context, name string, spec *resource.Spec, progress func(string)) (err error) {
-	defer func() { p.gated.Store(name, err == nil) }()
-	settle := p.run.Env.Controller.Settle
-	start := time.Now()
-	var since time.Time // of running without a break
-	return p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) {
-		asked := time.Now()
-		services, err := p.client.services(ctx)
-		if err != nil {
-			return "", err
-		}
-		status := services[name]
-		if status == nil {
-			return "", errors.New("the controller does not list it")
-		}
-		if spec != nil {
-			if fields := statusFields(status, spec); len(fields) > 0 {
-				return "", fmt.Errorf("the controller has %s %q, although it was sent %q", fields[0].Name, *fields[0].Old, *fields[0].New)
-			}
-		}
-		switch {
-		case status.State != running && !since.IsZero():
-			return "", status.failure("it started, and is now ")
-		// A failure that is shown at first may be that of the container before.
-		case status.State != running && status.LastFailure != nil && asked.Sub(start) > settle:
-			return "", status.failure("it is ")
-		case status.State != running:
-			return "it to run; it is " + status.describe(), nil
-		case since.IsZero():
-			since = time.Now()
-		case asked.Sub(since) >= settle:
-			return "", nil
-		}
-		return fmt.Sprintf("it to stay up for %s", settle), nil
-	}, progress)
+// and exits at once. Status proves more, but counts a crash loop as running, so
+// where the VM can be reached the service must also answer its probe, and Docker
+// must not restart it. If sent is given, status must show that spec.
+func (p *Provider) gate(ctx context.Context, name string, sent *resource.Spec, progress func(string)) error {
+	w := watch{Provider: p, name: name, sent: sent, spec: sent, start: time.Now(), restarts: -1}
+	if s := p.run.Env.Service(name); sent == nil && s != nil && p.services[name] != nil && s.Node() == p.services[name].Node {
+		w.spec = &s.Spec
+	}
+	err := p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) { return w.look(ctx) }, progress)
+	if p.gated.Store(name, err == nil); err == nil || ctx.Err() != nil {
+		return err
+	}
+	if p.cfg.Hosts != nil && w.spec != nil {
+		w.lastWords = cmp.Or(p.cfg.Hosts.Logs(ctx, w.spec), w.lastWords)
+	}
+	if w.lastWords != "" {
+		return fmt.Errorf("%w\n%s", err, w.lastWords)
+	}
+	return err
 }
 
-func (s *statusEntry) failure(prefix string) error {
-	if s.LastFailure == nil || s.LastFailure.Message == "" {
-		return errors.New(prefix + s.describe())
+// A watch is the state of one gate.
+type watch struct {
+	*Provider
+	name       string
+	sent, spec *resource.Spec
+
+	start, since time.Time // of the watch, and of being healthy without a break
+	restarts     int       // at the first look
+	lastWords    string
+}
+
+func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
+	settle, asked := w.run.Env.Controller.Settle, time.Now()
+	services, err := w.client.services(ctx)
+	if err != nil {
+		return "", err
 	}
-	return errors.New(prefix + s.describe() + "\n" + s.LastFailure.Message)
+	status := services[w.name]
+	if status == nil {
+		return "", errors.New("the controller does not list it")
+	}
+	if w.sent != nil {
+		if fields := statusFields(status, w.sent); len(fields) > 0 {
+			return "", fmt.Errorf("the controller has %s %q, although it was sent %q", fields[0].Name, *fields[0].Old, *fields[0].New)
+		}
+	}
+	if status.LastFailure != nil {
+		w.lastWords = status.LastFailure.Message
+	}
+	switch {
+	case status.State != running && !w.since.IsZero():
+		return "", errors.New("it started, and is now " + status.describe())
+	// A failure that is shown at first may be that of the container before.
+	case status.State != running && status.LastFailure != nil && asked.Sub(w.start) > settle:
+		return "", errors.New("it is " + status.describe())
+	case status.State != running:
+		return "it to run; it is " + status.describe(), nil
+	}
+	if waitingFor, err := w.lookCloser(ctx); waitingFor != "" || err != nil {
+		return waitingFor, err
+	}
+	if w.since.IsZero() {
+		w.since = time.Now()
+	} else if asked.Sub(w.since) >= settle {
+		return "", nil
+	}
+	return fmt.Sprintf("it to stay up for %s", settle), nil
+}
+
+// lookCloser asks the service's VM.
+func (w *watch) lookCloser(ctx context.Context) (waitingFor string, err error) {
+	if w.cfg.Hosts == nil || w.spec == nil {
+		return "", nil
+	}
+	health, err := w.cfg.Hosts.Health(ctx, w.spec)
+	if w.restarts < 0 {
+		w.restarts = health.Restarts
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case health.Restarts > w.restarts:
+		return "", fmt.Errorf("it is in a crash loop: Docker's restart count has gone from %d to %d", w.restarts, health.Restarts)
+	case health.Unready == "":
+		return "", nil
+	case !w.since.IsZero():
+		return "", errors.New("it was up, and now " + health.Unready)
+	}
+	return "it to answer; " + health.Unready, nil
 }
 
 // AwaitReturn returns once a VM that has just started is back on the controller.
 func (p *Provider) AwaitReturn(ctx context.Context, vm string) error {
-	known := slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) })
-	if !known && len(p.run.Env.ServicesOn(vm)) == 0 {
-		return nil // it may have no agent at all
-	}
 	return p.awaitNode(ctx, vm, true, func(string) {})
 }
 
@@ -95,7 +139,7 @@ func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress
 // poll calls check until it fails or has nothing more to wait for.
 func (p *Provider) poll(ctx context.Context, timeout time.Duration, check func() (waitingFor string, err error), progress func(string)) error {
 	// Several looks within the settle time, and at most one a second in a long wait.
-	pause := min(max(p.run.Env.Controller.Settle/5, 2*time.Millisecond), time.Second)
+	pause := min(max(p.run.Env.Controller.Settle/5, cmp.Or(p.cfg.Pace, 50*time.Millisecond)), time.Second)
 	var last string
 	for start := time.Now(); ; {
 		waitingFor, err := check()

@@ -155,8 +155,12 @@ func (p *Provider) dataLoss(m match) string {
 // data.
 func (p *Provider) howToMove(m match) []string {
 	env := shellescape.Quote(p.run.Env.Name)
+	ssh := "ssh %s"
+	if p.run.Env.SSH != nil {
+		ssh = "orca ssh --env " + strings.ReplaceAll(env, "%", "%%") + " %s --"
+	}
 	tar := func(vm, flags string) string {
-		return fmt.Sprintf("ssh %s docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", shellescape.Quote(cmp.Or(vm, p.run.Env.Master())), volumeName(m.Name), flags)
+		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", shellescape.Quote(cmp.Or(vm, p.run.Env.Master())), volumeName(m.Name), flags)
 	}
 	return []string{
 		fmt.Sprintf("orca stop --env %s %s", env, m.Name),

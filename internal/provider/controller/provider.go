@@ -7,18 +7,20 @@ package controller
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
+	"yourplatform.com/orca/internal/transport"
 )
 
 // Config says how to reach a controller and what goes with it.
@@ -32,6 +34,19 @@ type Config struct {
 	// Revisions keeps the specs that were sent. A plan finds the same changes
 	// without them, and shows less detail.
 	Revisions Revisions
+	// Hosts is set if the VMs can be reached.
+	Hosts Hosts
+	// Pace, if set, is the shortest pause between two looks at something.
+	Pace time.Duration
+}
+
+// Hosts is what the VMs can do for their services, and the controller cannot.
+type Hosts interface {
+	// Mount returns the entry of mounts for a file. It does no I/O.
+	Mount(s *resource.Service, f resource.File) string
+	Health(ctx context.Context, spec *resource.Spec) (resource.Health, error)
+	// Logs returns the last lines, or "".
+	Logs(ctx context.Context, spec *resource.Spec) string
 }
 
 // Revisions stores specs by their hash.
@@ -110,16 +125,48 @@ func (p *Provider) survey(ctx context.Context) (err error) {
 	return err
 }
 
-// Keys returns what only an admin of the controller knows, the most lasting first.
-func (p *Provider) Keys() []secret.Value {
-	return slices.DeleteFunc([]secret.Value{secret.New(p.store.salt), p.client.token}, func(v secret.Value) bool { return v.Reveal() == "" })
+// Salt returns the controller's salt, which is empty until it holds a secret of ours.
+func (p *Provider) Salt() secret.Value {
+	if p.store == nil {
+		return secret.Value{}
+	}
+	return secret.New(p.store.salt)
 }
 
-// Unreachable reports whether nothing at all answers at the controller's address.
-func (p *Provider) Unreachable(ctx context.Context) bool {
-	_, err := p.client.cluster(ctx)
-	_, silent := errors.AsType[*url.Error](err)
-	return silent && ctx.Err() == nil
+// Blank stands in for Read where the controller is yet to be installed.
+func (p *Provider) Blank() {
+	p.cluster, p.store = &cluster{blank: true}, &store{}
+	p.services, p.users, p.previous = nil, nil, nil
+}
+
+// State reports whether the controller has a service, and whether that has been seen healthy and runs.
+func (p *Provider) State(service string) (exists, up bool) {
+	r, _ := p.store.receipt(service)
+	return p.Has(service), p.Has(service) && p.services[service].State == running && !r.pending
+}
+
+// Has reports whether Read found the service.
+func (p *Provider) Has(service string) bool { return p.services[service] != nil }
+
+// Expects reports whether a VM has a node, or is about to need one.
+func (p *Provider) Expects(vm string) bool {
+	return p.cluster != nil && !p.cluster.blank &&
+		(slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) }) || len(p.run.Env.ServicesOn(vm)) > 0)
+}
+
+// Logs returns a service's log, which may hold secrets.
+func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bool) (io.ReadCloser, error) {
+	if err := p.readCluster(ctx); err != nil {
+		return nil, err
+	}
+	if follow {
+		ctx = transport.Streaming(ctx)
+	}
+	resp, err := p.client.request(ctx, http.MethodGet, fmt.Sprintf("%s/logs?tail=%d&follow=%t", servicePath(service), tail, follow), nil)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
 }
 
 // wanted returns the services that the run is to make match.
@@ -186,6 +233,11 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 		needs = append(needs, missing...)
 		return ip.String()
 	})
+	for _, f := range s.Files {
+		if needs = append(needs, s.FileAddress(f)); p.cfg.Hosts != nil {
+			spec.Mounts = append(slices.Clip(spec.Mounts), p.cfg.Hosts.Mount(s, f))
+		}
+	}
 	slices.Sort(needs)
 	return spec, slices.Compact(needs)
 }

@@ -73,7 +73,13 @@ func (p *Provider) Read(ctx context.Context) error {
 			public = ip.Address
 		}
 		p.run.Facts.SetPublicIP(vm.Name, public)
-		p.run.Facts.SetRunning(vm.Name, p.found.running(vm.Name))
+		state := resource.Up
+		if p.found.server(vm.Name) == nil || p.host(&vm) == nil && p.run.Options.Selects(resource.KindVM.Address(vm.Name)) {
+			state = resource.Unborn
+		} else if !p.found.running(vm.Name) || vm.PublicIP && (public == "" || p.found.ip(vm.Name).PortID == "") {
+			state = resource.Down
+		}
+		p.run.Facts.SetState(vm.Name, state)
 	}
 	return nil
 }

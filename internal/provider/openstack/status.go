@@ -1,6 +1,12 @@
 package openstack
 
-import "yourplatform.com/orca/internal/resource"
+import (
+	"context"
+
+	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+
+	"yourplatform.com/orca/internal/resource"
+)
 
 // Servers returns the state of each server of ours that Read found.
 func (p *Provider) Servers() []resource.VMStatus {
@@ -21,3 +27,16 @@ func (p *Provider) Servers() []resource.VMStatus {
 	}
 	return all
 }
+
+// Console returns the console log of a VM's server, as Read found it.
+func (p *Provider) Console(ctx context.Context, vm string) (string, error) {
+	s := p.found.server(vm)
+	if s == nil {
+		return "", nil
+	}
+	text, err := servers.ShowConsoleOutput(ctx, p.api.nova, s.ID, servers.ShowConsoleOutputOpts{}).Extract()
+	return text, explain(err)
+}
+
+// WasRead reports whether Read has succeeded.
+func (p *Provider) WasRead() bool { return p.found != nil }

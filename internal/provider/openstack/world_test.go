@@ -207,7 +207,7 @@ func (w *world) converge() (resource.Diff, *Provider) {
 		w.t.Fatalf("after %q, the plan is %q with obstacles %+v", summary(diff), summary(left), left.Obstacles)
 	}
 	for _, vm := range w.env.VMs {
-		if after.run.Facts.Down(vm.Name) || p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name) && vm.PublicIP {
+		if after.run.Facts.State(vm.Name) != resource.Up || p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name) && vm.PublicIP {
 			w.t.Fatalf("%s is down, or its public address was not told", vm.Name)
 		}
 	}

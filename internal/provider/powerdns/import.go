@@ -64,6 +64,9 @@ func (p *Provider) Mark(ctx context.Context) error {
 // each record set that it leaves out.
 func (p *Provider) Export(ctx context.Context, name string) (resource.Zone, []resource.Notice, error) {
 	z := resource.Zone{Name: name, Templated: true}
+	if err := p.resolve(ctx); err != nil {
+		return z, nil, err
+	}
 	live, err := p.client.zone(ctx, name)
 	if err != nil {
 		return z, nil, err

@@ -21,10 +21,13 @@ type Config struct {
 	ServerID string // default: localhost
 	Key      secret.Value
 	HTTP     *http.Client
+	// Resolve, if set, gives URL and Key when they are first needed.
+	Resolve func(context.Context) (string, secret.Value, error)
 }
 
 // Provider is the resource.Provider of zones and record sets.
 type Provider struct {
+	cfg      Config
 	run      *resource.Run
 	client   *client
 	existing map[string]*liveZone    // by name; nil for a zone that is absent
@@ -39,11 +42,14 @@ var _ resource.Importer = (*Provider)(nil)
 
 // New returns a provider for the run. It contacts nothing; Read reports a bad URL.
 func New(cfg Config, run *resource.Run) *Provider {
-	return &Provider{run: run, client: newClient(cfg), claims: map[string][]pdns.RRset{}}
+	return &Provider{cfg: cfg, run: run, client: newClient(cfg), claims: map[string][]pdns.RRset{}}
 }
 
 // Read fetches the environment's zones: one request each, and two for one that is absent.
 func (p *Provider) Read(ctx context.Context) error {
+	if err := p.resolve(ctx); err != nil {
+		return err
+	}
 	existing := map[string]*liveZone{}
 	for _, z := range p.run.Env.Zones {
 		live, err := p.client.zone(ctx, z.Name)
@@ -55,6 +61,17 @@ func (p *Provider) Read(ctx context.Context) error {
 	p.existing = existing
 	return nil
 }
+
+func (p *Provider) resolve(ctx context.Context) (err error) {
+	if p.cfg.Resolve != nil {
+		p.cfg.URL, p.cfg.Key, err = p.cfg.Resolve(ctx)
+		p.client = newClient(p.cfg)
+	}
+	return err
+}
+
+// Blank stands in for Read where the server is yet to be created.
+func (p *Provider) Blank() { p.existing = nil }
 
 // Finish does nothing, as no change leaves anything behind.
 func (*Provider) Finish(context.Context) error { return nil }

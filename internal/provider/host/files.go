@@ -1,0 +1,144 @@
+package host
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"yourplatform.com/orca/internal/remote"
+	"yourplatform.com/orca/internal/resource"
+)
+
+// A service's file lies at
+//
+//	/var/lib/orca-tree/<service>/<path>-<content>-<attributes>
+//
+// where each part is a digest. So a change makes a new file and a new mount,
+// which restarts the service, and the old file is there for as long as the old
+// container may need it. The name shows in plans, so the digest of content with
+// a secret is keyed by the VM's salt. A change to this form would restart every
+// service that has a file.
+
+func storedName(salt string, f resource.File, content []byte) string {
+	if len(resource.SecretNames(f.Content)) == 0 {
+		salt = ""
+	}
+	mac := hmac.New(sha256.New, []byte(salt))
+	mac.Write(content)
+	return fmt.Sprintf("%.8s-%.8x-%.4s", resource.Digest(f.Path), mac.Sum(nil), resource.Digest(fmt.Sprintf("%o", f.Mode), f.Owner))
+}
+
+func (p *Provider) fileBundles(h *host, d *resource.Diff) (all []bundle) {
+	for _, f := range h.vm.Files {
+		all = append(all, p.fileBundle(h, d, h.vm.FileAddress(f), f))
+	}
+	for i := range p.run.Env.Services {
+		s := &p.run.Env.Services[i]
+		for _, f := range s.Files {
+			selected := p.run.Options.Selects(resource.KindService.Address(s.Name)) || len(p.run.Options.Only) > 0 && p.run.Options.Selects(s.FileAddress(f))
+			if s.Node() == h.vm.Name && s.Held == "" && selected {
+				all = append(all, p.serviceFileBundle(h, d, s, f))
+			}
+		}
+	}
+	return all
+}
+
+func (p *Provider) fileBundle(h *host, d *resource.Diff, a resource.Address, f resource.File) bundle {
+	b := bundle{address: a, change: resource.Change{Cause: f.Cause}}
+	uid, gid, err := h.owner(f.Owner)
+	if err != nil {
+		d.Block(a, err.Error(), "Give the owner by number.")
+	}
+	out := file{path: f.Path, Attributes: remote.Attributes{Mode: f.Mode, UID: uid, GID: gid}, data: f.Bytes}
+	if f.Content != "" {
+		out.data = []byte(p.fill(h, d, &b, f.Content, asIs))
+	}
+	// Not the size of the file, which would be that of a secret.
+	if out.shown = f.Content.String(); len(out.shown) > 60 || f.Bytes != nil {
+		out.shown = fmt.Sprintf("as in .orca-out/%s/files", p.run.Env.Name)
+	}
+	b.files = []file{out}
+	return b
+}
+
+func (p *Provider) serviceFileBundle(h *host, d *resource.Diff, s *resource.Service, f resource.File) bundle {
+	b := p.fileBundle(h, d, s.FileAddress(f), f)
+	name := storedName(h.list.Salt, f, b.files[0].data)
+	b.service, b.files[0].path = s.Name, path.Join(resource.HostDir, s.Name, name)
+
+	parts := strings.Split(name, "-")
+	has := func(prefix string) bool {
+		return slices.ContainsFunc(h.stored[s.Name], func(other string) bool { return strings.HasPrefix(other, prefix) })
+	}
+	if !has(parts[0]) {
+		return b
+	}
+	b.change.Action = resource.Update
+	initOnly := slices.ContainsFunc(s.InitOnly, func(variable string) bool { return string(s.Env[variable]) == f.Path })
+	for _, secret := range b.change.Secrets {
+		if initOnly && !has(parts[0]+"-"+parts[1]) && !slices.Contains(p.run.Options.Rotated, secret) {
+			d.Ask(b.address, fmt.Sprintf("it has new content, but the variable that names it is init_only: %s reads it only when its data is new", s.Name),
+				fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, secret))
+		}
+	}
+	return b
+}
+
+// Mount returns the mount of a service's file. It does no I/O.
+func (p *Provider) Mount(s *resource.Service, f resource.File) string {
+	h := p.hosts[s.Node()]
+	if h == nil {
+		h = newHost(p.run.Env.VM(s.Node()), "")
+	}
+	return p.serviceFileBundle(h, new(resource.Diff), s, f).files[0].path + ":" + f.Path + ":ro"
+}
+
+// Finish removes the old versions of services' files that no container mounts.
+// A service that stays although the tree does not ask for it keeps all of its.
+func (p *Provider) Finish(ctx context.Context) error {
+	for _, h := range p.hosts {
+		var old []string
+		for service, names := range h.stored {
+			if p.run.Facts.AnyLeftover(func(l resource.Leftover) bool { return l.Name == service }) || !p.run.Options.Selects(resource.KindService.Address(service)) {
+				continue
+			}
+			for _, name := range names {
+				old = append(old, path.Join(resource.HostDir, service, name))
+			}
+		}
+		for _, b := range p.fileBundles(h, new(resource.Diff)) {
+			old = slices.DeleteFunc(old, func(name string) bool { return name == b.files[0].path })
+		}
+		if len(old) > 0 {
+			if err := p.sweep(ctx, h, old); err != nil {
+				return fmt.Errorf("%s: %w", h.vm.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Provider) sweep(ctx context.Context, h *host, old []string) error {
+	w, err := p.writer(ctx, h, func(string) {})
+	if err != nil {
+		return err
+	}
+	containers, err := inspect(ctx, w.conn, "orca-")
+	if err != nil {
+		return err
+	}
+	for _, name := range old {
+		if !slices.ContainsFunc(containers, func(c container) bool { return slices.Contains(c.Mounts, mount{name}) }) {
+			if err := w.fs.RemoveAll(name); err != nil {
+				return err
+			}
+			_ = w.fs.RemoveDirectory(path.Dir(name)) // it stays unless that was its last file
+		}
+	}
+	return nil
+}

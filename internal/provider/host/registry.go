@@ -1,0 +1,131 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"yourplatform.com/orca/internal/resource"
+)
+
+const (
+	daemonPath = "/etc/docker/daemon.json"
+	dockerHub  = "docker.io"
+)
+
+// The controller reads logins from this file itself, and asks no credential store.
+func loginsPath(h *host) string { return h.home + "/.docker/config.json" }
+
+func certsPath(r resource.Registry, name string) string {
+	return "/etc/docker/certs.d/" + r.Host + "/" + name
+}
+
+func (p *Provider) registryPaths(h *host) []string {
+	paths := []string{daemonPath, loginsPath(h)}
+	for _, r := range p.run.Env.Registries {
+		paths = append(paths, certsPath(r, "ca.crt"), certsPath(r, "hosts.toml"))
+	}
+	return paths
+}
+
+// object is a JSON object whose other members stay as they are written.
+type object map[string]json.RawMessage
+
+func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
+	b := bundle{address: resource.KindRegistry.Address(h.vm.Name)}
+	old, listed := h.listed[b.address]
+	logins := map[string]string{}
+	for _, r := range p.run.Env.Registries {
+		if r.Password != "" {
+			b.entry.Logins = append(b.entry.Logins, r.Host)
+			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(h, d, &b, r.Username+":"+r.Password, asIs)))
+		}
+		if r.CA != "" {
+			ca := plainFile(certsPath(r, "ca.crt"), 0o644, r.CA)
+			ca.shown = "the CA of " + r.Host
+			b.files = append(b.files, ca)
+		}
+		// Docker's own setting mirrors Docker Hub alone.
+		if r.Mirror != "" && r.Host == dockerHub {
+			b.entry.Mirrors = append(b.entry.Mirrors, r.Mirror)
+		} else if r.Mirror != "" {
+			hosts := plainFile(certsPath(r, "hosts.toml"), 0o644, fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", resource.EscapeTOML(r.Mirror)))
+			hosts.shown = "the mirror " + r.Mirror
+			b.files = append(b.files, hosts)
+		}
+	}
+
+	if len(old.Logins)+len(logins) > 0 {
+		f := merged(h, d, b.address, loginsPath(h), "auths", func(auths map[string]object) map[string]object {
+			next := map[string]object{}
+			maps.Copy(next, auths)
+			maps.DeleteFunc(next, func(host string, _ object) bool { return slices.Contains(old.Logins, host) })
+			for host, auth := range logins {
+				next[host] = object{"auth": encode(auth)}
+			}
+			return next
+		})
+		if f.shown = "logins for " + cmp.Or(strings.Join(b.entry.Logins, ", "), "none"); h.files[f.path] == nil && !p.run.Env.Installs() {
+			f.UID, f.GID, _ = h.owner(p.run.Env.SSH.User)
+		}
+		f.Mode = 0o600
+		b.files = append(b.files, f)
+	}
+	if len(old.Mirrors)+len(b.entry.Mirrors) > 0 {
+		f := merged(h, d, b.address, daemonPath, "registry-mirrors", func(mirrors []string) []string {
+			next := slices.DeleteFunc(append([]string{}, mirrors...), func(m string) bool { return slices.Contains(old.Mirrors, m) && !slices.Contains(b.entry.Mirrors, m) })
+			for _, m := range b.entry.Mirrors {
+				if !slices.Contains(next, m) {
+					next = append(next, m)
+				}
+			}
+			return next
+		})
+		f.shown = "mirrors " + cmp.Or(strings.Join(b.entry.Mirrors, ", "), "none")
+		if b.files = append(b.files, f); old.Pending || !f.sameContent(h.files[daemonPath]) {
+			// Docker takes new mirrors without a restart.
+			b.activate = func(ctx context.Context, w *writer) error {
+				return w.commands(ctx, []string{"systemctl", "reload", "docker"})
+			}
+		}
+	}
+	if len(b.files) == 0 && !listed {
+		return nil
+	}
+	if listed && (!slices.Equal(old.Logins, b.entry.Logins) || !slices.Equal(old.Mirrors, b.entry.Mirrors)) {
+		b.change.Reason = "the registries have changed"
+	}
+	return []bundle{b}
+}
+
+// merged returns a JSON file of which edit has changed one member. If that
+// changes nothing, the file stays byte for byte.
+func merged[T any](h *host, d *resource.Diff, a resource.Address, name, key string, edit func(T) T) file {
+	f, document := plainFile(name, 0o644, h.text(name)), object{}
+	if f.shared = true; h.files[name] != nil {
+		f.Attributes = h.files[name].Attributes
+	}
+	var member T
+	if json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(h.text(name)), "{}")), &document) != nil || document == nil ||
+		document[key] != nil && json.Unmarshal(document[key], &member) != nil {
+		d.Block(a, fmt.Sprintf("%s on %s is not the JSON that Docker reads", name, h.vm.Name), "Mend it there. It may hold others' settings, so it is not replaced.")
+		return f
+	}
+	if next := encode(edit(member)); !bytes.Equal(next, encode(member)) {
+		document[key] = next
+		f.data, _ = json.MarshalIndent(document, "", "\t")
+		f.data = append(f.data, '\n')
+	}
+	return f
+}
+
+func encode[T any](value T) json.RawMessage {
+	data, _ := json.Marshal(value) // it was decoded from JSON, or is text
+	return data
+}

@@ -1,0 +1,167 @@
+package render
+
+import (
+	"cmp"
+	"encoding/pem"
+	"maps"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (r *renderer) readSSH() {
+	in := r.settings.SSH
+	if in == nil {
+		return
+	}
+	r.env.SSH = &resource.SSH{User: cmp.Or(in.User, "ubuntu"), Port: cmp.Or(int(in.Port), 22)}
+	r.checkName(r.overlay.At("ssh", "user"), "a user", r.env.SSH.User)
+	r.treePath(tree.KnownHostsFile(r.env.Name), r.overlay.At("ssh"))
+	if in.Jump != "" {
+		r.env.SSH.Jump = r.placed(in.Jump)
+		if _, no := r.vmNamed(r.env.SSH.Jump); no != nil {
+			r.refuse(r.overlay.At("ssh", "jump"), "jump", no)
+		}
+	}
+}
+
+var (
+	releaseTag = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-[\w.]+)?$`)
+	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// readInstallation reads which controller the VMs are to run.
+func (r *renderer) readInstallation() {
+	in, n, c := r.settings.Controller, r.overlay.Get("controller"), &r.env.Controller
+	c.SHA256 = strings.ToLower(strings.TrimPrefix(in.SHA256, "sha256:"))
+	if n.Has("version") {
+		if c.Version = "v" + strings.TrimPrefix(in.Version, "v"); !releaseTag.MatchString(in.Version) {
+			r.errorf(n.At("version"), "version cannot be %q", in.Version).Fix(`Name a release, such as "v0.3.1".`)
+		}
+	}
+	if c.Binary = in.Binary; n.Has("binary") && !path.IsAbs(in.Binary) {
+		c.Binary = r.treePath(in.Binary, n.At("binary"))
+	}
+	switch {
+	case n.Has("sha256") && !sha256Hex.MatchString(c.SHA256):
+		r.errorf(n.At("sha256"), "sha256 is not 64 hex digits").Fix("Paste what sha256sum prints for the controller's binary.")
+	case n.Has("binary"):
+	case n.Has("version") && !n.Has("sha256"):
+		r.errorf(n.At("version"), "a download needs its sha256").Fix("Add what sha256sum prints for that release's orca-linux-x86_64, or name a local copy in binary.")
+	case n.Has("sha256") && !n.Has("version"):
+		r.errorf(n.At("sha256"), "sha256 needs a version, or a binary").Fix(`Add version = "v0.3.1", or whichever it is.`)
+	}
+}
+
+func (r *renderer) readRegistries() {
+	for _, host := range slices.Sorted(maps.Keys(r.settings.Registry)) {
+		in, n := r.settings.Registry[host], r.overlay.Get("registry", host)
+		if u, err := url.Parse("//" + host); err != nil || u.Host != host || !namePattern.MatchString(u.Hostname()) {
+			r.errorf(n.Pos, "%q is not the host of a registry", host).Fix(`Write it as image names do, in quotes: [registry."registry.example.com"].`)
+		}
+		out := resource.Registry{Host: host, Mirror: in.Mirror, CA: in.CA}
+		out.Username, _ = r.expand(string(in.Username), n.At("username"), scope{secrets: true})
+		out.Password = r.credential(in.Password, n.At("password"))
+		if n.Has("username") != n.Has("password") {
+			r.errorf(n.Pos, "a login needs both username and password").Fix("Add the other.")
+		}
+		if n.Has("ca") && !strings.Contains(in.CA, "-----BEGIN") {
+			var problems diag.List
+			text, _ := r.tree.ReadText(in.CA, n.At("ca"), &problems)
+			out.CA = string(text)
+			r.adopt(problems)
+			r.markFaulty(problems)
+		}
+		if block, _ := pem.Decode([]byte(out.CA)); n.Has("ca") && (block == nil || privateKey.MatchString(out.CA)) {
+			r.errorf(n.At("ca"), "ca is not a certificate").Fix("Name a PEM file of the tree that holds certificates only.")
+		}
+		if u, err := url.Parse(in.Mirror); n.Has("mirror") && (err != nil || u.Host == "" || u.User != nil || !strings.HasPrefix(u.Scheme, "http")) {
+			r.errorf(n.At("mirror"), "mirror is not a URL").Fix(`Write "https://mirror.example.com", without credentials.`)
+		}
+		r.env.Registries = append(r.env.Registries, out)
+	}
+}
+
+// credential resolves a value that ought to be a secret.
+func (r *renderer) credential(text resource.Text, at diag.Pos) resource.Text {
+	value, ok := r.expand(string(text), at, scope{secrets: true})
+	if ok && value != "" && !value.HasHoles() {
+		r.warnf(at, "this credential is literal").Fix("Put it in the secret store and write ${secrets.NAME}.")
+	}
+	return value
+}
+
+// profileOf returns the table that goes under a VM.
+func (r *renderer) profileOf(v *tree.Node) (name string, profile *tree.Node) {
+	if !v.Has("profile") {
+		return "", nil
+	}
+	expanded, _ := r.expand(v.Get("profile").Text, v.At("profile"), scope{})
+	name = string(expanded)
+	if profile = r.overlay.Get("profile", name); profile == nil {
+		r.errorf(v.At("profile"), "%s has no [profile.%s]", tree.OverlayFile(r.env.Name), name).Fix("%s", diag.Suggest(name, r.overlay.Get("profile").Keys()))
+	}
+	return name, profile.Without("concurrency")
+}
+
+// readProfiles works out how many VMs of each profile may be disturbed at once.
+func (r *renderer) readProfiles() {
+	for _, name := range r.overlay.Get("profile").Keys() {
+		members := slices.DeleteFunc(slices.Collect(maps.Values(r.vms)), func(v *vm) bool { return v.Profile != name })
+		n := r.overlay.Get("profile", name)
+		if len(members) == 0 && len(r.tree.Unreadable) == 0 {
+			r.errorf(n.Pos, "[profile.%s] matches no VM of this environment", name).Fix("Set profile = %q in one, or remove the table.", name)
+		}
+		if !n.Has("concurrency") {
+			continue
+		}
+		text, _ := r.expand(n.Get("concurrency").Text, n.At("concurrency"), scope{})
+		digits, percent := strings.CutSuffix(string(text), "%")
+		limit, err := strconv.Atoi(strings.TrimSpace(digits))
+		if err != nil || limit < 1 || percent && limit > 100 {
+			r.errorf(n.At("concurrency"), "concurrency cannot be %q", text).Fix(`Give a number of VMs, such as 1, or a share of them, such as "25%%".`)
+		}
+		if percent {
+			limit = (limit*len(members) + 99) / 100
+		}
+		for _, v := range members {
+			v.Concurrency = limit
+		}
+	}
+}
+
+// checkSSHAccess reports a firewall that would keep us off a VM.
+func (r *renderer) checkSSHAccess(v *vm) {
+	ssh := r.env.SSH
+	if ssh == nil {
+		return
+	}
+	refuse := func(rule *resource.HostRule) {
+		if rule != nil {
+			r.errorf(r.ruleAt[rule.Cause], "this rule would cut off orca's own SSH to %s", v.Name).Fix("Leave port %d out of it, or narrow its addresses.", ssh.Port)
+		}
+	}
+	var from netip.Addr // unknown, if it is the operator's
+	if jump := r.vms[ssh.Jump]; jump != nil && jump != v {
+		from = jump.PrivateIP
+		refuse(resource.Blocker(jump.HostRules, "out", from, v.PrivateIP, ssh.Port))
+	}
+	refuse(resource.Blocker(v.HostRules, "in", from, v.PrivateIP, ssh.Port))
+	admits := slices.ContainsFunc(v.rules, func(rule rule) bool {
+		return rule.Protocol == "tcp" && (rule.To == 0 || rule.From <= ssh.Port && ssh.Port <= rule.To) && (!from.IsValid() || rule.Source.Contains(from))
+	})
+	if r.env.Cloud != nil && !admits {
+		r.warnf(v.node.Pos, "no rule lets orca's SSH in to %s", v.Name).Fix("Add [vm.firewall.ssh], with ports = [%d] and the jump VM or your own network as source.", ssh.Port)
+	}
+	if r.env.Cloud != nil && v.Name == ssh.Jump && !v.PublicIP {
+		r.warnf(r.overlay.At("ssh", "jump"), "the jump VM %s has no public address", v.Name).Fix("It can be reached only from its own network.")
+	}
+}

@@ -1,0 +1,110 @@
+package secret
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+	"filippo.io/age/armor"
+)
+
+// A Keyring opens and seals dotenv files with age, as the age command would.
+type Keyring struct{ identities []age.Identity }
+
+// ParseKeyring reads what age-keygen writes.
+func ParseKeyring(keys Value) (*Keyring, error) {
+	identities, err := age.ParseIdentities(strings.NewReader(keys.Reveal()))
+	if err != nil {
+		return nil, errors.New("it is not an age key") // age's own message may quote it
+	}
+	return &Keyring{identities}, nil
+}
+
+// NewKey returns a key file like that of age-keygen.
+func NewKey() (Value, error) {
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		return Value{}, err
+	}
+	return New(fmt.Sprintf("# public key: %s\n%s\n", identity.Recipient(), identity)), nil
+}
+
+// Open decrypts a dotenv file, which may be armored.
+func (k *Keyring) Open(file string, data []byte) (Values, error) {
+	var in io.Reader = bytes.NewReader(data)
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte(armor.Header)) {
+		in = armor.NewReader(in)
+	}
+	plain, err := age.Decrypt(in, k.identities...)
+	if err == nil {
+		data, err = io.ReadAll(plain)
+	}
+	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
+		return nil, fmt.Errorf("%s is not encrypted for your age key", file)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is damaged, or is not an age file", file) // in which case age would quote its first line
+	}
+	return ParseDotenv(file, data)
+}
+
+// Seal encrypts values for the keyring's own keys and for the other recipients.
+// The result is armored, so that git and editors treat it as text.
+func (k *Keyring) Seal(values Values, others []string) ([]byte, error) {
+	all := slices.Clone(others)
+	for _, identity := range k.identities {
+		switch identity := identity.(type) {
+		case *age.X25519Identity:
+			all = append(all, identity.Recipient().String())
+		case *age.HybridIdentity:
+			all = append(all, identity.Recipient().String())
+		}
+	}
+	slices.Sort(all)
+	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(slices.Compact(all), "\n")))
+	if err != nil {
+		return nil, err
+	}
+	plain, err := FormatDotenv(values)
+	if err != nil {
+		return nil, err
+	}
+	var sealed bytes.Buffer
+	armored := armor.NewWriter(&sealed)
+	w, err := age.Encrypt(armored, recipients...)
+	if err != nil {
+		return nil, err
+	}
+	_, err = w.Write(plain)
+	err = errors.Join(err, w.Close(), armored.Close())
+	return sealed.Bytes(), err
+}
+
+// Readers returns for how many keys an age file is encrypted.
+func Readers(data []byte) int {
+	if text, err := io.ReadAll(armor.NewReader(bytes.NewReader(data))); err == nil {
+		data = text
+	}
+	header, _, _ := bytes.Cut(data, []byte("\n--- "))
+	return bytes.Count(header, []byte("\n-> "))
+}
+
+// Generate returns a random value for a secret. Infisical wants its
+// ENCRYPTION_KEY as 16 bytes in hex, and its AUTH_SECRET as 32 in base64.
+func Generate(name string) Value {
+	random := make([]byte, 32)
+	_, _ = rand.Read(random)
+	switch {
+	case strings.HasSuffix(name, "ENCRYPTION_KEY"):
+		return New(hex.EncodeToString(random[:16]))
+	case strings.HasSuffix(name, "AUTH_SECRET"):
+		return New(base64.StdEncoding.EncodeToString(random))
+	}
+	return New(hex.EncodeToString(random))
+}
