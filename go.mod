@@ -47,6 +47,7 @@ require (
 	github.com/infisical/go-sdk v0.8.0 // indirect
 	github.com/joeig/go-powerdns/v3 v3.23.0 // indirect
 	github.com/joho/godotenv v1.5.1 // indirect
+	github.com/kballard/go-shellquote v0.0.0-20180428030007-95032a82bc51 // indirect
 	github.com/klauspost/compress v1.19.2 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/klauspost/crc32 v1.3.0 // indirect

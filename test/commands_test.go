@@ -2,6 +2,7 @@ package test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
@@ -19,6 +20,7 @@ import (
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox"
 	"yourplatform.com/orca/internal/sandbox/controller"
+	"yourplatform.com/orca/internal/sandbox/hosts"
 	"yourplatform.com/orca/internal/tree"
 )
 
@@ -73,7 +75,8 @@ func copyTree(repo, name, dir string) error {
 		if err != nil {
 			return err
 		}
-		before, after, _ := strings.Cut(string(data), "[controller]\n")
+		text := strings.ReplaceAll(string(data), strings.Repeat("0", 64), fmt.Sprintf("%x", sha256.Sum256([]byte(hosts.Download))))
+		before, after, _ := strings.Cut(text, "[controller]\n")
 		if err := os.WriteFile(file, []byte(before+"\n[controller]\nsettle = \"0s\"\n"+after), 0o666); err != nil {
 			return err
 		}

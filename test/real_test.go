@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+
+	"yourplatform.com/orca/internal/sandbox/openstack"
 )
 
 // useLab points a world at the real OpenStack and PowerDNS of test/lab. The
@@ -52,22 +54,35 @@ func (w *world) lookup(name string) string {
 	return answer.Answer[0].(*dns.A).A.String()
 }
 
+// labServers lets the simulated hosts stand behind the lab's servers, whose
+// addresses lead nowhere.
+func (p *project) labServers() (all []openstack.Server) {
+	for _, s := range p.list("servers") {
+		addresses := fmt.Sprint(s["addresses"])
+		all = append(all, openstack.Server{
+			ID: s.text("id"), Name: s.text("name"), Status: s.text("status"),
+			PrivateIP: regexp.MustCompile(`10\.0\.\d+\.\d+`).FindString(addresses), FloatingIP: regexp.MustCompile(`203\.0\.113\.\d+`).FindString(addresses),
+		})
+	}
+	return all
+}
+
 func TestRealPlatform(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, "platform")
+	w.useLab("prod")
+	w.Servers = w.project().labServers
 	for _, env := range []string{"prod", "stage"} {
 		w.useLab(env)
-		w.converge()
+		w.converge("--accept-new-host-keys") // no guest boots, so no console shows a key
 	}
 	w.useLab("prod")
 	w.must("plan", "--detailed-exitcode")
 
 	floating := map[string]string{}
-	for _, s := range w.project().list("servers") {
-		if name := s.text("name"); strings.HasPrefix(name, "platform-") {
-			if s["status"] != "ACTIVE" {
-				t.Errorf("%s is %s", name, s["status"])
-			}
-			floating[name] = regexp.MustCompile(`203\.0\.113\.\d+`).FindString(fmt.Sprint(s["addresses"]))
+	for _, s := range w.Servers() {
+		if strings.HasPrefix(s.Name, "platform-") && s.Status == "ACTIVE" {
+			floating[s.Name] = s.FloatingIP
 		}
 	}
 	if len(floating) != 4 {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -107,14 +108,12 @@ func TestSecretsArriveWholeAndShowNowhere(t *testing.T) {
 func TestEchoedSecretsShowNowhere(t *testing.T) {
 	t.Parallel()
 	w := canaryWorld(t)
+	varying := regexp.MustCompile(`[0-9a-f-]{16,}|RECEIPT.*`) // what differs from run to run
 	echoed := map[string]bool{}
 	for {
 		var victim string
 		w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
-			kind := r.String()
-			if i := strings.IndexAny(r.Path[1:], "-_"); i >= 0 && !strings.Contains(r.Path, "/secrets/") || strings.Contains(r.Path, "RECEIPT") {
-				kind = r.System + r.Method + r.Path[:i] // ids differ from run to run
-			}
+			kind := varying.ReplaceAllString(r.String(), "")
 			if victim == "" && !echoed[kind] {
 				victim, echoed[kind] = kind, true
 			}

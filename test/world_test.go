@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -68,6 +69,12 @@ func (w *world) use(name string) {
 		w.InventSecrets(w.env)
 	}
 	w.variables = w.Variables(w.controller)
+	if file := w.env.Secrets.Bootstrap; file != "" {
+		w.variables["SOPS_AGE_KEY_FILE"] = filepath.Join(w.dir, "age.key")
+		if _, err := os.Stat(filepath.Join(w.dir, file)); err != nil {
+			w.must("secrets bootstrap")
+		}
+	}
 }
 
 func (w *world) check(err error) {
@@ -139,7 +146,7 @@ func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...strin
 
 // run runs a command for the current environment.
 func (w *world) run(command string, args ...string) result {
-	return w.runApp(context.Background(), func(*cli.App) {}, append([]string{command, "--env", w.env.Name}, args...)...)
+	return w.runApp(context.Background(), func(*cli.App) {}, slices.Concat(strings.Fields(command), []string{"--env", w.env.Name}, args)...)
 }
 
 func (w *world) must(command string, args ...string) result {
@@ -151,14 +158,25 @@ func (w *world) must(command string, args ...string) result {
 	return r
 }
 
+// hostWrites counts the changes to the simulated hosts' files.
+func (w *world) hostWrites() (n int64) {
+	for _, vm := range w.env.VMs {
+		if h := w.controller.Host(vm.Name); h != nil {
+			n += h.Writes()
+		}
+	}
+	return n
+}
+
 // converge applies, and checks that a plan is then empty and that another apply writes nothing.
 func (w *world) converge(flags ...string) {
 	w.t.Helper()
 	w.must("apply", append(flags, "--yes")...)
 	w.Tap.Take()
+	before := w.hostWrites()
 	w.must("plan", append(flags, "--detailed-exitcode")...)
 	w.must("apply", append(flags, "--yes")...)
-	if written := writes(w.Tap.Take()); len(written) > 0 {
+	if written := writes(w.Tap.Take()); len(written) > 0 || w.hostWrites() != before {
 		w.t.Fatalf("the second apply wrote: %v", written)
 	}
 }

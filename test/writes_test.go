@@ -124,6 +124,7 @@ func TestEveryWriteCanFail(t *testing.T) {
 func TestFirstInterrupt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "platform")
+	w.use("dev")
 	interrupts, acknowledged := make(chan os.Signal, 1), make(chan struct{})
 	deploys := 0
 	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
@@ -137,7 +138,7 @@ func TestFirstInterrupt(t *testing.T) {
 	})
 	r := w.runApp(t.Context(), func(app *cli.App) {
 		app.Interrupts, app.Stderr = interrupts, watch(app.Stderr, "Interrupted", func() { close(acknowledged) })
-	}, "apply", "--env=prod", "--yes")
+	}, "apply", "--env=dev", "--yes")
 	w.expect(r, 1, "0 failed", "the run was interrupted")
 	w.Tap.Intercept(nil)
 	if receipts := strings.Join(slices.Collect(maps.Keys(w.controller.Secrets())), " "); deploys != 1 || strings.Count(receipts, "_ok") != 1 || strings.Contains(receipts, "pending") {

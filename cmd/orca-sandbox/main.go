@@ -4,17 +4,23 @@
 package main
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 
 	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/sandbox/hosts"
 )
 
 func main() {
 	root := runCommand()
-	root.AddCommand(setSecretCommand())
+	root.AddCommand(setSecretCommand(), &cobra.Command{
+		Use: "checksum", Short: "Print the sha256 of the controller that a simulated host downloads",
+		Run: func(*cobra.Command, []string) { fmt.Printf("%x\n", sha256.Sum256([]byte(hosts.Download))) },
+	})
 	root.CompletionOptions = cobra.CompletionOptions{DisableDefaultCmd: true}
 	err := root.Execute()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

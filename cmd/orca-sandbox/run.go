@@ -77,7 +77,10 @@ func run(env *resource.Environment, version string, args []string) error {
 	defer os.RemoveAll(scratch)
 	box := sandbox.Start(env.Secrets.Project)
 	defer box.Close()
-	box.InventSecrets(env)
+	if env.Secrets.Service == "" { // one that the environment runs itself starts empty
+		box.InventSecrets(env)
+	}
+	box.Infisical.AddFolder(cmp.Or(env.Secrets.Environment, env.Name), cmp.Or(env.Secrets.Path, "/"))
 	variables := box.Variables(box.Controller(env, version))
 	// What the tree names must not lead out of the sandbox either.
 	variables["ORCA_LEDGER_URL"] = filepath.Join(scratch, "ledger")
@@ -86,11 +89,15 @@ func run(env *resource.Environment, version string, args []string) error {
 		return err
 	}
 
+	if env.SSH != nil {
+		variables["ORCA_KNOWN_HOSTS"] = filepath.Join(scratch, "known_hosts")
+	}
+
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		prefix, _, _ := strings.Cut(entry, "_")
-		return slices.Contains([]string{"ORCA", "OS", "PDNS", "INFISICAL", "AWS"}, prefix)
+		return slices.Contains([]string{"ORCA", "OS", "PDNS", "INFISICAL", "AWS"}, prefix) && !strings.HasPrefix(entry, "ORCA_AGE_KEY=")
 	})
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+value)

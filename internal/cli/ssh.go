@@ -37,6 +37,9 @@ func (s *session) openPool() {
 			return cmp.Or(a.needTerminal(false), a.confirmOnTerminal(ctx, false, question))
 		},
 	}
+	if other := a.Getenv("ORCA_KNOWN_HOSTS"); other != "" {
+		s.keys.File, s.keys.Save = a.path(other), func(data []byte) error { return os.WriteFile(a.path(other), data, 0o666) }
+	}
 	if home := a.Getenv("HOME"); home != "" {
 		s.keys.Others = []string{filepath.Join(home, ".ssh", "known_hosts")}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox/controller"
+	"yourplatform.com/orca/internal/sandbox/hosts"
 	"yourplatform.com/orca/internal/sandbox/infisical"
 	"yourplatform.com/orca/internal/sandbox/openstack"
 	"yourplatform.com/orca/internal/sandbox/powerdns"
@@ -34,17 +35,28 @@ type Sandbox struct {
 	DNS       *powerdns.Server
 	Infisical *infisical.Server
 	Tap       Tap
+	// Servers lists the servers that have hosts. A test may put another cloud's here.
+	Servers func() []openstack.Server
 
 	mu          sync.Mutex
 	shared      map[string]string // variables
-	servers     []*httptest.Server
+	closers     []func()
 	controllers map[string]*Controller
 }
 
 // A Controller is a simulated controller and its address.
 type Controller struct {
 	*controller.Controller
-	URL string
+	URL  string
+	site *site // nil without [ssh]
+}
+
+// Host returns the simulated host of a VM, once something has tried to reach it.
+func (c *Controller) Host(vm string) *hosts.Host {
+	if c.site == nil {
+		return nil
+	}
+	return c.site.network.Host(vm)
 }
 
 // Start starts the shared simulators. The Infisical project has the id given, if any.
@@ -56,6 +68,7 @@ func Start(project string) *Sandbox {
 		Infisical:   infisical.New(infisical.Config{Project: project, Token: InfisicalToken, ClientID: ClientID, ClientSecret: ClientSecret}),
 		controllers: map[string]*Controller{},
 	}
+	s.Servers = s.Cloud.Servers
 	s.shared = map[string]string{
 		"PDNS_API_URL": s.serve("powerdns", s.DNS), "PDNS_API_KEY": DNSKey,
 		"INFISICAL_API_URL": s.serve("infisical", s.Infisical), "INFISICAL_TOKEN": InfisicalToken, "INFISICAL_PROJECT_ID": project,
@@ -66,15 +79,14 @@ func Start(project string) *Sandbox {
 
 func (s *Sandbox) serve(system string, h http.Handler) string {
 	server := httptest.NewServer(s.Tap.wrap(system, h))
-	s.servers = append(s.servers, server)
+	s.closers = append(s.closers, server.CloseClientConnections, server.Close)
 	return server.URL
 }
 
 // Close stops all simulators.
 func (s *Sandbox) Close() {
-	for _, server := range s.servers {
-		server.CloseClientConnections()
-		server.Close()
+	for _, stop := range s.closers {
+		stop()
 	}
 }
 
@@ -97,9 +109,14 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 		}
 	}
 	slices.Sort(nodes)
-	config.Agents = slices.DeleteFunc(slices.Compact(nodes), func(node string) bool { return node == "" || node == config.Master })
+	config.Agents = slices.DeleteFunc(slices.Compact(nodes), func(node string) bool {
+		return node == "" || node == config.Master || env.Installs() && env.VM(node) != nil // which joins when it is installed
+	})
 	c := &Controller{Controller: controller.New(config)}
 	c.URL = s.serve("controller", c)
+	if env.SSH != nil {
+		c.site = s.newSite(env, c)
+	}
 	s.controllers[env.Cluster] = c
 	return c
 }
@@ -108,6 +125,9 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 func (s *Sandbox) Variables(c *Controller) map[string]string {
 	variables := maps.Clone(s.shared)
 	variables["ORCA_API_URL"], variables["ORCA_TOKEN"] = c.URL, ControllerToken
+	if c.site != nil {
+		c.site.adjust(variables)
+	}
 	return variables
 }
 
@@ -117,9 +137,7 @@ func (s *Sandbox) InventSecrets(env *resource.Environment) {
 		return
 	}
 	s.Infisical.AddFolder(env.Secrets.Environment, env.Secrets.Path)
-	for _, address := range env.Addresses() {
-		if address.Kind() == resource.KindSecret {
-			s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, address.Name(), "sandbox-"+rand.Text())
-		}
+	for name := range env.SecretUses() {
+		s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, name, "sandbox-"+rand.Text())
 	}
 }

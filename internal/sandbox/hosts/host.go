@@ -1,0 +1,128 @@
+package hosts
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/kballard/go-shellquote"
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+)
+
+// A Host is one simulated VM.
+type Host struct {
+	Machine
+	*Disk
+	network *Network
+	address string
+
+	mu       sync.Mutex
+	key      ssh.Signer
+	active   map[string]bool
+	table    string // of nftables
+	commands []string
+	failing  string
+}
+
+func newHost(n *Network, m Machine, old *Host) *Host {
+	h := &Host{Machine: m, network: n, Disk: newDisk(m.Mounts), active: map[string]bool{}}
+	if h.ChangeKey(); old != nil {
+		h.inherit(old.Disk, m.Mounts)
+	}
+	return h
+}
+
+// ChangeKey gives the host another host key, which its console does not show.
+func (h *Host) ChangeKey() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, private, _ := ed25519.GenerateKey(nil)
+	h.key, _ = ssh.NewSignerFromKey(private)
+}
+
+func (h *Host) console() string {
+	return "-----BEGIN SSH HOST KEY KEYS-----\n" + string(ssh.MarshalAuthorizedKey(h.key.PublicKey())) + "-----END SSH HOST KEY KEYS-----\n"
+}
+
+func (h *Host) serve(conn net.Conn) {
+	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if !bytes.Equal(key.Marshal(), h.network.operator.Marshal()) {
+			return nil, errors.New("unknown key")
+		}
+		return nil, nil
+	}}
+	h.mu.Lock()
+	config.AddHostKey(h.key)
+	h.mu.Unlock()
+	_, channels, requests, err := ssh.NewServerConn(conn, config)
+	if err != nil {
+		return
+	}
+	go ssh.DiscardRequests(requests)
+	for channel := range channels {
+		if channel.ChannelType() == "session" {
+			go h.session(channel)
+		} else {
+			go h.forward(channel)
+		}
+	}
+}
+
+func (h *Host) forward(request ssh.NewChannel) {
+	var to struct {
+		Host string
+		Port uint32
+		Rest []byte `ssh:"rest"`
+	}
+	_ = ssh.Unmarshal(request.ExtraData(), &to)
+	var address string
+	if to.Port == 22 && to.Host != ContainerIP {
+		address = h.network.sshAt(to.Host)
+	} else {
+		address = h.network.world.Route(h, net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port))))
+	}
+	target, err := net.Dial("tcp", address) // on loopback, or ""
+	if err != nil {
+		_ = request.Reject(ssh.ConnectionFailed, "Connection refused")
+		return
+	}
+	if channel, requests, err := request.Accept(); err == nil {
+		go ssh.DiscardRequests(requests)
+		splice(channel, target)
+	}
+}
+
+func (h *Host) session(request ssh.NewChannel) {
+	channel, requests, err := request.Accept()
+	if err != nil {
+		return
+	}
+	defer channel.Close()
+	for r := range requests {
+		var asked struct{ Line string }
+		ok := (r.Type == "exec" || r.Type == "subsystem") && ssh.Unmarshal(r.Payload, &asked) == nil
+		if _ = r.Reply(ok, nil); !ok {
+			continue
+		}
+		go ssh.DiscardRequests(requests)
+		if strings.HasSuffix(asked.Line, "sftp-server") || r.Type == "subsystem" {
+			_ = sftp.NewRequestServer(channel, sftp.Handlers{FileGet: h.Disk, FilePut: h.Disk, FileCmd: h.Disk, FileList: h.Disk}).Serve()
+			return
+		}
+		words, _ := shellquote.Split(strings.TrimPrefix(asked.Line, "sudo -n -- "))
+		out, err := h.Run(words...)
+		var status struct{ Code uint32 }
+		if _, _ = io.WriteString(channel, out); err != nil {
+			status.Code = 1
+			_, _ = io.WriteString(channel.Stderr(), err.Error())
+		}
+		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
+		return
+	}
+}
