@@ -39,7 +39,7 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"tree": cmdTree, "replace": cmdReplace, "append": cmdAppend, "sandbox": cmdSandbox, "secret": cmdSecret,
 		"controller": cmdController, "api": cmdAPI, "containers": cmdContainers, "container-env": cmdContainerEnv,
 		"keys": cmdKeys, "requests": cmdRequests, "writes": cmdWrites, "fault": cmdFault, "converged": cmdConverged,
-		"dns": cmdDNS, "servers": cmdServers,
+		"dns": cmdDNS, "servers": cmdServers, "registry": cmdRegistry, "push": cmdPush, "serve": cmdServe, "keygen": cmdKeygen,
 	} {
 		commands[name] = func(ts *testscript.TestScript, neg bool, args []string) {
 			if neg {

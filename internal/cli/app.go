@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"yourplatform.com/orca/internal/release"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
@@ -40,6 +41,7 @@ type App struct {
 	start                              string // -C
 	command                            string
 	verbose, allowPlain, acceptNewKeys bool
+	release                            *release.Release // that of --release
 	cleanups                           []func()
 	lockTimeout                        time.Duration
 	guard                              interruptGuard
@@ -114,7 +116,7 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	})
 	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand(),
 		a.statusCommand(), a.importCommand(), a.destroyCommand(), a.historyCommand(), a.unlockCommand(), a.stopCommand(), a.startCommand(),
-		a.secretsCommand(), a.sshCommand(), a.logsCommand())
+		a.secretsCommand(), a.sshCommand(), a.logsCommand(), a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand())
 	return root
 }
 

@@ -24,10 +24,12 @@ Given a file from "orca plan --out", it does exactly that plan and asks nothing.
 It refuses one whose resources or secrets have changed since.`,
 		Example: `  orca apply --env stage
   orca apply --env prod --yes --prune --rollback-on-failure
-  orca apply prod.plan`,
+  orca apply prod.plan
+  orca apply --env prod --release s3://releases@~1.4 --signers allowed_signers`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	f := a.runFlags(cmd)
+	f.releaseFlags(cmd)
 	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&f.options.RollBack, "rollback-on-failure", false, "send a service that fails its last healthy spec")
@@ -41,7 +43,7 @@ It refuses one whose resources or secrets have changed since.`,
 		} else if len(args) == 1 {
 			return a.applySaved(cmd.Context(), args[0], f, options)
 		}
-		return a.withEnv(f.env, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withDesired(cmd.Context(), f, func(t *tree.Tree, env *resource.Environment) error {
 			if err := a.needTerminal(yes); err != nil {
 				return err
 			}

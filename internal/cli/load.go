@@ -63,6 +63,19 @@ func (a *App) withEnv(name string, f func(*tree.Tree, *resource.Environment) err
 	})
 }
 
+// withEnvToMend is withEnv for a command that writes pins or the bootstrap file,
+// and so must not be stopped by what those lack.
+func (a *App) withEnvToMend(name string, f func(*tree.Tree, *resource.Environment) error) error {
+	return a.withTree(func(t *tree.Tree) error {
+		t.Mending = true
+		env, err := a.render(t, name)
+		if err != nil {
+			return err
+		}
+		return f(t, env)
+	})
+}
+
 // render returns an environment, having printed its warnings, or prints its
 // errors and fails.
 func (a *App) render(t *tree.Tree, name string) (*resource.Environment, error) {
@@ -82,9 +95,15 @@ func checkEnv(t *tree.Tree, name string) error {
 	case name == "":
 		return resource.Hint(errors.New("which environment? Add --env NAME (with make, ENV=NAME)"), environments(t))
 	case !slices.Contains(t.Envs, name):
-		return resource.Hint(fmt.Errorf("there is no environment %q", name), environments(t))
+		return &noEnvError{name, environments(t)}
 	}
 	return nil
+}
+
+type noEnvError struct{ name, others string }
+
+func (e *noEnvError) Error() string {
+	return fmt.Sprintf("there is no environment %q\n%s", e.name, e.others)
 }
 
 func environments(t *tree.Tree) string {

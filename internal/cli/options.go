@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -10,15 +12,17 @@ import (
 
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
 )
 
 // runFlags are the flags that plan and apply share.
 type runFlags struct {
-	env          string
-	format       *choice
-	options      resource.Options
-	allowDestroy []string
-	replace      []string
+	env              string
+	format           *choice
+	options          resource.Options
+	allowDestroy     []string
+	replace          []string
+	release, signers string
 }
 
 func (a *App) runFlags(cmd *cobra.Command) *runFlags {
@@ -32,6 +36,21 @@ func (a *App) runFlags(cmd *cobra.Command) *runFlags {
 	flags.StringSliceVar(&f.replace, "replace", nil, "rebuild the server `vm/NAME`")
 	flags.StringSliceVar(&f.options.Rotated, "rotated", nil, "the service already has the new value of the secret `NAME`")
 	return f
+}
+
+func (f *runFlags) releaseFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.release, "release", "", "take the environment from `REGISTRY@CONSTRAINT`, not from the tree")
+	signersFlag(cmd, &f.signers)
+}
+
+// withDesired runs run on the environment of the tree, or of the release.
+func (a *App) withDesired(ctx context.Context, f *runFlags, run func(*tree.Tree, *resource.Environment) error) error {
+	if f.release != "" {
+		return a.withRelease(ctx, f, run)
+	} else if f.signers != "" {
+		return errors.New("--signers is for --release")
+	}
+	return a.withEnv(f.env, run)
 }
 
 // parse checks the flags, as far as that goes without the live systems.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
@@ -36,6 +35,7 @@ the live systems, never writing, and prints the changes. Without it, or with
 		Args: cobra.NoArgs,
 	}
 	f := planFlags{runFlags: a.runFlags(cmd)}
+	f.releaseFlags(cmd)
 	cmd.Flags().BoolVar(&f.offline, "offline", false, "contact nothing, even with ORCA_API_URL set")
 	cmd.Flags().BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
 	cmd.Flags().StringVar(&f.out, "out", "", "save the plan in `FILE`, for orca apply")
@@ -44,23 +44,20 @@ the live systems, never writing, and prints the changes. Without it, or with
 		if f.offline && (f.detailed || f.out != "") {
 			return resource.Hint(errors.New("an offline plan cannot tell whether there are changes"), "--detailed-exitcode and --out need ORCA_API_URL, and no --offline.")
 		}
-		return a.withTree(func(t *tree.Tree) error { return a.plan(cmd.Context(), t, f) })
+		options, err := f.parse()
+		if err != nil {
+			return err
+		}
+		err = a.withDesired(cmd.Context(), f.runFlags, func(t *tree.Tree, env *resource.Environment) error { return a.plan(cmd.Context(), t, env, options, f) })
+		if absent, ok := errors.AsType[*noEnvError](err); ok {
+			return a.planNothing(absent, f)
+		}
+		return err
 	}
 	return cmd
 }
 
-func (a *App) plan(ctx context.Context, t *tree.Tree, f planFlags) error {
-	options, err := f.parse()
-	if err != nil {
-		return err
-	}
-	if f.env != "" && !slices.Contains(t.Envs, f.env) {
-		return a.planNothing(t, f)
-	}
-	env, err := a.render(t, f.env)
-	if err != nil {
-		return err
-	}
+func (a *App) plan(ctx context.Context, t *tree.Tree, env *resource.Environment, options resource.Options, f planFlags) error {
 	files := render.Files(env)
 	if err := render.Write(t.Dir, env.Name, files); err != nil {
 		return fmt.Errorf("writing %s: %w", render.OutDir, err)
@@ -95,8 +92,8 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, f planFlags) error {
 }
 
 // planNothing lets a pipeline plan an environment that a branch has yet to add.
-func (a *App) planNothing(t *tree.Tree, f planFlags) error {
-	text := fmt.Sprintf("Nothing to do: there is no %s. %s", tree.OverlayFile(f.env), environments(t))
+func (a *App) planNothing(absent *noEnvError, f planFlags) error {
+	text := fmt.Sprintf("Nothing to do: there is no %s. %s", tree.OverlayFile(f.env), absent.others)
 	if f.format.value == "text" {
 		a.out.Printf("%s\n", text)
 		return nil

@@ -71,8 +71,8 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 		return fmt.Errorf("the plan %s cannot be read: %w", file, err)
 	case f.env != "" && f.env != saved.Env:
 		return fmt.Errorf("the plan %s is for %s (cluster %s), not for %s", file, saved.Env, saved.Cluster, f.env)
-	case len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:
-		return resource.Hint(errors.New("a saved plan is applied as it was made"), "Give --only, --exclude, --prune and --replace to `orca plan`.")
+	case f.release != "" || len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:
+		return resource.Hint(errors.New("a saved plan is applied as it was made"), "Give --only, --exclude, --prune, --replace and --release to `orca plan`.")
 	}
 	options := saved.Options
 	options.AllowDestroy, options.Rotated = append(options.AllowDestroy, given.AllowDestroy...), append(options.Rotated, given.Rotated...)

@@ -32,14 +32,7 @@ func (a *App) secretsCommand() *cobra.Command {
 		var name string
 		a.envFlag(cmd, &name)
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			return a.withTree(func(t *tree.Tree) error {
-				t.Unsealing = true
-				env, err := a.render(t, name)
-				if err != nil {
-					return err
-				}
-				return run(cmd.Context(), t, env, args)
-			})
+			return a.withEnvToMend(name, func(t *tree.Tree, env *resource.Environment) error { return run(cmd.Context(), t, env, args) })
 		}
 		group.AddCommand(cmd)
 	}

@@ -57,7 +57,9 @@ func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resour
 		app: a, tree: t, run: &resource.Run{Env: env, Options: options, Stop: a.guard.stop},
 		ledger: a.openLedger(t.Dir, env), providers: map[resource.System]resource.Provider{},
 	}
-	s.vault = newVault(s)
+	if s.vault = newVault(s); a.release != nil {
+		s.source.Release = a.release.Version
+	}
 	transportOptions := a.transportOptions()
 	if env.SSH != nil {
 		s.openPool()

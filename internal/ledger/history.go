@@ -70,8 +70,6 @@ type Service struct {
 	Healthy bool   `json:"healthy"`
 	// LastHealthy is Spec if that is healthy, and else the last one that was.
 	LastHealthy string `json:"last_healthy,omitempty"`
-	// Previous is the healthy spec before LastHealthy.
-	Previous string `json:"previous,omitempty"`
 }
 
 // A Head is the present state of the ledger.
@@ -97,8 +95,8 @@ func (h Head) after(deployed map[string]resource.Deployed) map[string]Service {
 	services := make(map[string]Service, len(deployed))
 	for name, d := range deployed {
 		s := h.Services[name]
-		if s.Spec, s.Healthy = d.Spec, d.Healthy; d.Healthy && s.LastHealthy != d.Spec {
-			s.Previous, s.LastHealthy = s.LastHealthy, d.Spec
+		if s.Spec, s.Healthy = d.Spec, d.Healthy; d.Healthy {
+			s.LastHealthy = d.Spec
 		}
 		services[name] = s
 	}

@@ -39,7 +39,7 @@ func (r *renderer) readSelfHosting() {
 // checkBootstrap makes sure that Infisical does not wait for a secret from itself.
 func (r *renderer) checkBootstrap() {
 	source, needed := r.env.Secrets, r.env.BootstrapSecrets()
-	if source.Service == "" || source.File != "" || len(needed) == 0 || r.tree.Unsealing {
+	if source.Service == "" || source.File != "" || len(needed) == 0 || r.tree.Mending {
 		return
 	}
 	names, known := r.tree.SecretNames(source.Bootstrap)

@@ -27,6 +27,8 @@ type renderer struct {
 	tree     *tree.Tree
 	overlay  *tree.Node
 	settings tree.Overlay
+	pins     map[string]tree.Pin
+	pinsNode *tree.Node
 	env      *resource.Environment
 
 	machines map[string]bool // every machine of the environment, with or without a file in vms/
@@ -67,6 +69,7 @@ func (r *renderer) render() {
 	if r.overlay = r.tree.Overlay(r.env.Name, &r.problems); r.overlay == nil {
 		return
 	}
+	r.pins, r.pinsNode = r.tree.Pins(r.env.Name, &r.problems)
 	r.markFaulty(r.problems)
 
 	r.readSelection()
@@ -88,6 +91,7 @@ func (r *renderer) render() {
 	r.holdDependents()
 
 	r.checkServices()
+	r.checkPins()
 	r.renderZones()
 	for _, name := range slices.Sorted(maps.Keys(r.services)) {
 		r.env.Services = append(r.env.Services, r.services[name].Service)

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/distribution/reference"
-
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
@@ -152,37 +150,6 @@ func (r *renderer) place(s *service) {
 }
 
 var restartPolicy = regexp.MustCompile(`^(no|always|unless-stopped|on-failure(:\d{1,9})?)$`)
-
-func (r *renderer) readImage(s *service) {
-	sources := slices.DeleteFunc([]string{"image", "build", "module"}, func(key string) bool { return !s.node.Has(key) })
-	if len(sources) > 1 {
-		r.errorf(s.node.At(sources[1]), "the service has both %s (%s) and %s", sources[0], s.node.At(sources[0]), sources[1]).Fix("Keep one. An overlay removes a key with unset.")
-	}
-	if !s.node.Has("image") {
-		return
-	}
-	at := s.node.At("image")
-	ref, err := reference.ParseNormalizedNamed(s.Image)
-	if err != nil {
-		r.errorf(at, "image %q is not valid: %v", s.Image, err).Fix("Write [registry/]name:tag or name@sha256:..., with the name in lower case.")
-		return
-	}
-	var tag, digest string
-	if t, ok := ref.(reference.Tagged); ok {
-		tag = t.Tag()
-	}
-	if d, ok := ref.(reference.Digested); ok {
-		digest = d.Digest().Encoded()
-	}
-	switch {
-	case s.Image == "placeholder" || tag == "placeholder" || digest != "" && strings.Trim(digest, "0") == "":
-		s.Held = "its image is a placeholder"
-	case digest == "" && tag == "":
-		r.warnf(at, "image %q has no tag", s.Image).Fix("Name a version: a new image behind the same tag is never deployed.")
-	case digest == "" && tag == "latest":
-		r.warnf(at, "image %q has the tag latest", s.Image).Fix("Name a version: a new image behind the same tag is never deployed.")
-	}
-}
 
 func (r *renderer) readMemory(s *service) {
 	if !s.node.Has("resources", "memory") {

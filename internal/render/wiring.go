@@ -209,6 +209,7 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 		r.errorf(at, "this needs a forwarder named %s, and there is already such a service (%s)", f.Name, other.node.At("name")).Fix("Rename that service, or remove the repeated entry.")
 		return nil
 	}
+	r.settleImage(f, r.overlay.At("env", "ingress_image"))
 	r.addService(f)
 	return f
 }

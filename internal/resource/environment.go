@@ -56,6 +56,17 @@ func (e *Environment) Master() string {
 	return ""
 }
 
+// With returns the environment with these services, instead of any of their names.
+func (e *Environment) With(services map[string]*Service) *Environment {
+	with := *e
+	with.Services = slices.DeleteFunc(slices.Clone(e.Services), func(s Service) bool { return services[s.Name] != nil })
+	for _, s := range services {
+		with.Services = append(with.Services, *s)
+	}
+	slices.SortFunc(with.Services, func(a, b Service) int { return strings.Compare(a.Name, b.Name) })
+	return &with
+}
+
 // Emptied returns the environment with the same systems and nothing in them.
 func (e *Environment) Emptied() *Environment {
 	empty := *e

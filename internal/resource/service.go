@@ -1,13 +1,17 @@
 package resource
 
 import (
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // A Service is a container to run, with what we know about it beyond its Spec.
 type Service struct {
 	Spec
+	// Unpinned is the image that the tree names. Image differs if there is a pin.
+	Unpinned string `json:"unpinned,omitempty"`
 	// Held says why the service is neither sent nor removed, or is empty.
 	Held     string   `json:"held,omitempty"`
 	Protect  bool     `json:"protect,omitempty"`
@@ -17,6 +21,34 @@ type Service struct {
 	// line from which it was derived.
 	Behind string `json:"behind,omitempty"`
 	Cause  string `json:"cause,omitempty"`
+}
+
+// IsPlaceholder reports whether an image stands in for one that is yet to be built.
+func IsPlaceholder(image string) bool {
+	name, digest, pinned := strings.Cut(image, "@")
+	_, hex, _ := strings.Cut(digest, ":")
+	return image == "placeholder" || strings.HasSuffix(name, ":placeholder") && !pinned || pinned && strings.Trim(hex, "0") == ""
+}
+
+// Differences returns the keys in which two services differ, sorted.
+func (s *Service) Differences(other *Service) (keys []string) {
+	flatten := func(s *Service) map[string]string {
+		flat := s.Flatten()
+		for _, f := range s.Files {
+			flat["files."+f.Path] = Digest(string(f.Content), string(f.Bytes), f.Mode.String(), f.Owner)
+		}
+		flat["protect"] = strconv.FormatBool(s.Protect)
+		return flat
+	}
+	a, b := flatten(s), flatten(other)
+	for _, key := range slices.Concat(slices.Collect(maps.Keys(a)), slices.Collect(maps.Keys(b))) {
+		inA, hasA := a[key]
+		if inB, hasB := b[key]; inA != inB || hasA != hasB {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // Spec is a service in the controller's own keys, which are the same in its

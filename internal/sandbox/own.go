@@ -96,10 +96,10 @@ func (st *site) Containers(vm string) []controller.Container {
 // Route implements hosts.World.
 func (st *site) Route(from *hosts.Host, address string) string {
 	ip, port, _ := net.SplitHostPort(address)
-	switch m, _ := st.Machine(ip); {
+	switch {
 	case ip == hosts.ContainerIP:
 		return st.probe
-	case m.ID != from.ID:
+	case ip != st.env.VM(from.Name).PrivateIP.String():
 		return ""
 	case port == strconv.Itoa(st.env.Controller.Port) && (!st.env.Installs() || from.Active("orca.service")):
 		return hostOf(st.controller.URL)

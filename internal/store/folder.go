@@ -25,7 +25,12 @@ func (f Folder) Path(key string) string { return filepath.Join(string(f), filepa
 
 // Get implements Store.
 func (f Folder) Get(_ context.Context, key string) (Object, error) {
-	data, err := os.ReadFile(f.Path(key))
+	file, err := os.Open(f.Path(key))
+	if err != nil {
+		return Object{}, err
+	}
+	defer file.Close()
+	data, err := readAll(file)
 	return Object{Data: data, Version: versionOf(data)}, err
 }
 

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -92,7 +91,7 @@ func (s *S3) Get(ctx context.Context, key string) (Object, error) {
 	if err != nil {
 		now = time.Now()
 	}
-	data, err := io.ReadAll(body)
+	data, err := readAll(body)
 	return Object{Data: data, Version: info.ETag, Age: now.Sub(info.LastModified)}, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"time"
 )
@@ -40,6 +41,20 @@ const Absent = ""
 
 // ErrConflict is a write whose condition does not hold.
 var ErrConflict = errors.New("someone else has written it")
+
+// MaxSize is the size of the largest object that is read.
+const MaxSize = 64 << 20
+
+// ErrTooLarge is an object beyond MaxSize.
+var ErrTooLarge = fmt.Errorf("it is larger than %d MiB", MaxSize>>20)
+
+func readAll(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if len(data) > MaxSize {
+		return nil, ErrTooLarge
+	}
+	return data, err
+}
 
 // A Format heads each stored JSON document.
 type Format struct {

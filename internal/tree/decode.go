@@ -36,7 +36,7 @@ type Decoder struct {
 }
 
 // Decode fills into from n, the table that has the header, such as "service".
-func Decode[T Service | VM | Overlay](d *Decoder, n *Node, header string, into *T) {
+func Decode[T Service | VM | Overlay | Pins](d *Decoder, n *Node, header string, into *T) {
 	d.root, d.format, d.header = n, reflect.TypeFor[T](), header
 	d.decode(n, reflect.ValueOf(into).Elem(), nil)
 }

@@ -105,13 +105,14 @@ type Registry struct {
 
 // Env is an overlay's [env] table.
 type Env struct {
-	Cluster      string            `toml:"cluster" doc:"The controller's cluster name, and the owner of all that is created. Default: the folder's name; required with [cloud] or [dns]."`
-	Include      []string          `toml:"include" doc:"Folders of manifests/, and the VMs of those names. Default: all."`
-	Exclude      []string          `toml:"exclude" doc:"Names of services, or globs."`
-	Place        map[string]string `toml:"place" doc:"Runs a folder's services on another VM."`
-	Ingress      string            `toml:"ingress" doc:"The VM that serves the domains and public ports of VMs with no public address."`
-	IngressImage string            `toml:"ingress_image" doc:"The socat image of its forwarders."`
-	Local        bool              `toml:"local" doc:"No VMs, DNS or hosts: every service goes unpinned to one controller, on one network."`
+	Cluster        string            `toml:"cluster" doc:"The controller's cluster name, and the owner of all that is created. Default: the folder's name; required with [cloud] or [dns]."`
+	Include        []string          `toml:"include" doc:"Folders of manifests/, and the VMs of those names. Default: all."`
+	Exclude        []string          `toml:"exclude" doc:"Names of services, or globs."`
+	Place          map[string]string `toml:"place" doc:"Runs a folder's services on another VM."`
+	Ingress        string            `toml:"ingress" doc:"The VM that serves the domains and public ports of VMs with no public address."`
+	IngressImage   string            `toml:"ingress_image" doc:"The socat image of its forwarders."`
+	RequireDigests bool              `toml:"require_digests" doc:"Makes an image without a digest an error."`
+	Local          bool              `toml:"local" doc:"No VMs, DNS or hosts: every service goes unpinned to one controller, on one network."`
 }
 
 // Controller is an overlay's [controller] table.

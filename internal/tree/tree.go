@@ -27,8 +27,8 @@ type Tree struct {
 	// not be parsed. A name that is missing was probably defined in one of them.
 	Unreadable map[string]bool
 	Problems   diag.List
-	// Unsealing is set for a command that mends the bootstrap file, and so must not be stopped by it.
-	Unsealing bool
+	// Mending turns off the checks of what the pins and the bootstrap file lack.
+	Mending bool
 	// Decrypt, if set, returns the names in an encrypted dotenv file, if it can.
 	Decrypt func(data []byte) (names []string, ok bool)
 

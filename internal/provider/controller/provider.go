@@ -125,6 +125,14 @@ func (p *Provider) survey(ctx context.Context) (err error) {
 	return err
 }
 
+// Survey returns what the controller has of each service of ours.
+func (p *Provider) Survey(ctx context.Context) (map[string]resource.Deployed, error) {
+	if err := p.survey(ctx); err != nil {
+		return nil, err
+	}
+	return p.Deployed(), nil
+}
+
 // Salt returns the controller's salt, which is empty until it holds a secret of ours.
 func (p *Provider) Salt() secret.Value {
 	if p.store == nil {

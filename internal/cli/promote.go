@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/image"
+	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) promoteCommand() *cobra.Command {
+	var from, to string
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "promote --from NAME --to NAME [SERVICE...]",
+		Short: "Pin the images that are healthy in one environment in another",
+		Long: `Promote takes the digests that the ledger shows as last applied and healthy, not
+those that the files name. It contacts only the ledger and writes only pins:
+commit them, and apply.`,
+		Example: `  orca promote --from stage --to prod
+  orca promote --from stage --to prod portal --yes`,
+	}
+	cmd.Flags().StringVar(&from, "from", "", "the environment `NAME` that has run them")
+	cmd.Flags().StringVar(&to, "to", "", "the environment `NAME` that is to")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	_, _ = cmd.MarkFlagRequired("from"), cmd.MarkFlagRequired("to")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.withEnvToMend(to, func(t *tree.Tree, env *resource.Environment) error {
+			source, err := a.render(t, from)
+			if err != nil {
+				return err
+			}
+			images, err := provenImages(cmd.Context(), a.openLedger(t.Dir, source), source, env, serviceNames(args))
+			if err != nil {
+				return err
+			}
+			old, _ := t.Pins(env.Name, new(diag.List))
+			pins := repin(env, old, images)
+			if a.showPins(env, old, pins) == 0 {
+				return nil
+			}
+			if err := cmp.Or(a.needTerminal(yes), a.confirmOnTerminal(cmd.Context(), yes, "Pin these in "+env.Name+"?")); err != nil {
+				return err
+			}
+			return a.writePins(t, env, pins)
+		})
+	}
+	return cmd
+}
+
+// provenImages returns the images that ran healthy in source, for the named
+// services or else for all that the two environments share.
+func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resource.Environment, names []string) (map[string]string, error) {
+	head, err := l.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(head.Services)), func(name string) bool {
+			s := target.Service(name)
+			return s == nil || s.Unpinned == "" || s.Behind != ""
+		})
+	}
+	if len(names) == 0 {
+		return nil, resource.Hint(fmt.Errorf("the ledger %s shows no service of %s that %s has too", l, source.Name, target.Name), "Apply "+source.Name+" first, with this ledger.")
+	}
+	images := map[string]string{}
+	var errs *multierror.Error
+	for _, name := range names {
+		state, applied := head.Services[name]
+		revision, err := l.Revision(ctx, state.Spec)
+		switch _, unknown := withImage(target, name); {
+		case unknown != nil || err != nil:
+			errs = multierror.Append(errs, unknown, err)
+		case !applied || revision == nil:
+			errs = multierror.Append(errs, fmt.Errorf("the ledger shows no apply of %s to %s", name, source.Name))
+		case !state.Healthy:
+			errs = multierror.Append(errs, fmt.Errorf("the last apply of %s to %s failed, or has not ended", name, source.Name))
+		case !image.HasDigest(revision.Sent.Image):
+			errs = multierror.Append(errs, fmt.Errorf("%s ran in %s without a digest, so there is no telling what was tested", name, source.Name))
+		default:
+			images[name] = revision.Sent.Image
+		}
+	}
+	if errs != nil {
+		return nil, multierror.Append(errs, resource.Hint(errors.New("nothing was promoted"), "Pin and apply those in "+source.Name+", or name the services to promote."))
+	}
+	return images, nil
+}

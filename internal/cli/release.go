@@ -1,0 +1,277 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
+
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/image"
+	"yourplatform.com/orca/internal/release"
+	"yourplatform.com/orca/internal/render"
+	"yourplatform.com/orca/internal/report"
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
+	"yourplatform.com/orca/internal/transport"
+	"yourplatform.com/orca/internal/tree"
+)
+
+func (a *App) releaseCommand() *cobra.Command {
+	group := &cobra.Command{
+		Use:   "release",
+		Short: "Publish and check signed releases",
+		Long: `A release is a rendered environment, pinned and signed, that plan and apply take
+with --release. A registry is a folder, an s3:// URL or, to read, an http(s):// one.`,
+		Example: `  orca release publish 1.4.2 --env prod --to s3://releases/platform
+  orca release list s3://releases/platform`,
+	}
+	group.AddCommand(a.publishCommand(), a.listReleasesCommand(), a.verifyCommand(), &cobra.Command{
+		Use:     "reindex REGISTRY",
+		Short:   "Rebuild a registry's index from its store",
+		Example: `  orca release reindex s3://releases/platform`,
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s := a.registryStore(args[0])
+			registry, err := release.Open(cmd.Context(), s)
+			if err != nil {
+				return err
+			} else if err := s.Check(cmd.Context()); err != nil {
+				return err
+			}
+			entries, err := registry.Reindex(cmd.Context())
+			if err == nil {
+				a.out.Printf("The index lists %s.\n", report.Count(len(entries), "release"))
+			}
+			return err
+		},
+	})
+	return group
+}
+
+func (a *App) registryStore(address string) store.Store {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return a.openStore(strings.TrimPrefix(address, "file://"), a.path("."))
+	}
+	options := a.transportOptions()
+	options.AllowPlain = options.AllowPlain || u.User == nil // it is signed, and takes no credentials
+	client := transport.New(options)
+	if u.User == nil {
+		client.CheckRedirect = nil
+	}
+	return store.Web{URL: u, HTTP: client}
+}
+
+func (a *App) publishCommand() *cobra.Command {
+	var name, to, keyFile string
+	cmd := &cobra.Command{
+		Use:   "publish VERSION --env NAME --to REGISTRY",
+		Short: "Pack, sign and publish the environment",
+		Long: `Publish needs every image pinned. The same tree gives the same bytes, so publishing
+a version again does nothing, and is an error if the tree has changed.`,
+		Example: `  orca release publish 1.4.2 --env prod --to ./releases --key ~/.ssh/id_ed25519`,
+		Args:    cobra.ExactArgs(1),
+	}
+	a.envFlag(cmd, &name)
+	cmd.Flags().StringVar(&to, "to", "", "the `REGISTRY`: a folder or an s3:// URL")
+	cmd.Flags().StringVar(&keyFile, "key", "", "sign with the SSH key in `FILE`, or its match in the agent (default: as for SSH)")
+	_ = cmd.MarkFlagRequired("to")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		version, err := release.ParseVersion(args[0])
+		if err != nil {
+			return err
+		}
+		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+			key, err := a.signingKey(keyFile)
+			if err := cmp.Or(checkPinned(env), err); err != nil {
+				return err
+			}
+			registry, err := release.Create(cmd.Context(), a.registryStore(to))
+			if err != nil {
+				return err
+			}
+			rendered := map[string]string{}
+			for _, f := range render.Files(env) {
+				rendered[f.Name] = f.Text
+			}
+			knownHosts, _ := t.ReadText(tree.KnownHostsFile(env.Name), diag.Pos{}, new(diag.List))
+			changed, err := registry.Publish(cmd.Context(), release.Release{Version: version, Environment: env, KnownHosts: string(knownHosts)}, rendered, key)
+			if err == nil && changed {
+				a.out.Printf("Published %s %s, signed by %s.\n", env.Name, version, ssh.FingerprintSHA256(key.PublicKey()))
+			} else if err == nil {
+				a.out.Printf("%s %s is published already, with the same content.\n", env.Name, version)
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func checkPinned(env *resource.Environment) error {
+	var loose []string
+	for i := range env.Services {
+		if s := &env.Services[i]; s.Held == "" && s.Module == "" && !image.HasDigest(s.Image) {
+			loose = append(loose, s.Name)
+		}
+	}
+	if len(loose) > 0 {
+		return resource.Hint(fmt.Errorf("a release names each image by its digest, and these have none: %s", strings.Join(loose, ", ")), "Run `orca pin --env "+env.Name+"`.")
+	}
+	return nil
+}
+
+func (a *App) signingKey(file string) (ssh.Signer, error) {
+	data, _ := os.ReadFile(a.path(file))
+	public, _, _, _, err := ssh.ParseAuthorizedKey(data)
+	if file != "" && err != nil {
+		key, err := a.privateKey(file)
+		if err != nil {
+			return nil, fmt.Errorf("--key: %w", err)
+		}
+		return key, nil
+	}
+	signers, err := a.signers()
+	signers = slices.DeleteFunc(signers, func(s ssh.Signer) bool {
+		return public != nil && ssh.FingerprintSHA256(s.PublicKey()) != ssh.FingerprintSHA256(public)
+	})
+	if err != nil || len(signers) != 1 {
+		return nil, cmp.Or(err, resource.Hint(fmt.Errorf("%s could sign", report.Count(len(signers), "key")), "Choose one with --key FILE."))
+	}
+	return signers[0], nil
+}
+
+func (a *App) listReleasesCommand() *cobra.Command {
+	var name string
+	cmd := &cobra.Command{
+		Use:     "list REGISTRY",
+		Short:   "List the releases, newest first",
+		Example: `  orca release list https://releases.example.com --env prod`,
+		Args:    cobra.ExactArgs(1),
+	}
+	a.envFlag(cmd, &name)
+	format := formatFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, entries, _, err := a.findReleases(cmd.Context(), args[0], name)
+		if err != nil {
+			return err
+		} else if format.value == "json" {
+			return report.JSON(a.out, struct {
+				store.Format
+				Releases []release.Entry `json:"releases"`
+			}{store.Format{FormatVersion: 1}, append([]release.Entry{}, entries...)})
+		}
+		rows := [][]string{{"ENV", "VERSION"}}
+		for _, e := range entries {
+			rows = append(rows, []string{e.Env, e.Version})
+		}
+		a.out.Table(rows)
+		return nil
+	}
+	return cmd
+}
+
+// findReleases opens REGISTRY[@CONSTRAINT], and returns the one release that the
+// constraint chooses, or else all.
+func (a *App) findReleases(ctx context.Context, reference, env string) (_ *release.Registry, _ []release.Entry, chosen bool, err error) {
+	address, constraint := reference, ""
+	if i := strings.LastIndexByte(reference, '@'); i > strings.LastIndexByte(reference, '/') {
+		address, constraint = reference[:i], reference[i+1:]
+	}
+	registry, err := release.Open(ctx, a.registryStore(address))
+	if err != nil {
+		return nil, nil, false, err
+	}
+	entries, err := registry.List(ctx, env)
+	if err != nil || constraint == "" {
+		return registry, entries, false, err
+	} else if len(entries) > 0 && entries[0].Env != entries[len(entries)-1].Env {
+		return nil, nil, false, resource.Hint(errors.New("the registry has releases of several environments"), "Add --env NAME.")
+	}
+	e, err := release.Choose(entries, constraint)
+	if err != nil && env != "" {
+		err = fmt.Errorf("for the environment %s, %w", env, err)
+	}
+	return registry, []release.Entry{e}, true, err
+}
+
+func signersFlag(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVar(file, "signers", "", "the `FILE` of keys that may sign, as OpenSSH's allowed_signers")
+}
+
+func (a *App) readSigners(file string) ([]release.Signer, error) {
+	if file == "" {
+		return nil, resource.Hint(errors.New("a release is trusted only for its signature"), "Add --signers FILE.")
+	}
+	text, err := os.ReadFile(a.path(file))
+	if err != nil {
+		return nil, err
+	}
+	return release.ParseSigners(file, text, time.Now())
+}
+
+func (a *App) verifyCommand() *cobra.Command {
+	var name, file string
+	cmd := &cobra.Command{
+		Use:     "verify REGISTRY[@CONSTRAINT] --signers FILE",
+		Short:   "Check the signature and sums of one release, or of all",
+		Example: `  orca release verify https://releases.example.com@latest --env prod --signers allowed_signers`,
+		Args:    cobra.ExactArgs(1),
+	}
+	a.envFlag(cmd, &name)
+	signersFlag(cmd, &file)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		signers, err := a.readSigners(file)
+		if err != nil {
+			return err
+		}
+		registry, entries, _, err := a.findReleases(cmd.Context(), args[0], name)
+		if err != nil || len(entries) == 0 {
+			return cmp.Or(err, errors.New("there is no release to verify"))
+		}
+		var errs *multierror.Error
+		for _, e := range entries {
+			_, signer, err := registry.Fetch(cmd.Context(), e, signers)
+			if errs = multierror.Append(errs, err); err == nil {
+				a.out.Printf("%s: good, signed by %s\n", e, signer)
+			}
+		}
+		return errs.ErrorOrNil()
+	}
+	return cmd
+}
+
+// withRelease runs f on the environment of a release that has been verified.
+func (a *App) withRelease(ctx context.Context, flags *runFlags, f func(*tree.Tree, *resource.Environment) error) error {
+	signers, err := a.readSigners(flags.signers)
+	if err != nil || flags.env == "" {
+		return cmp.Or(err, errors.New("which environment is the release for? Add --env NAME"))
+	}
+	registry, entries, chosen, err := a.findReleases(ctx, flags.release, flags.env)
+	if err != nil || !chosen {
+		return cmp.Or(err, resource.Hint(errors.New("--release names no version"), "End it with @1.4.2, @~1.4 or @latest."))
+	}
+	var signer string
+	if a.release, signer, err = registry.Fetch(ctx, entries[0], signers); err != nil {
+		return err
+	}
+	a.log.Printf("Release %s, signed by %s.\n", entries[0], signer)
+	return a.withFolder(func(t *tree.Tree) error {
+		// Host keys are of no use until they are in a file.
+		if file := tree.KnownHostsFile(flags.env); a.release.KnownHosts != "" && !t.Has(file) {
+			if err := t.WriteFile(file, []byte(a.release.KnownHosts)); err != nil {
+				return err
+			}
+		}
+		return f(t, a.release.Environment)
+	})
+}
