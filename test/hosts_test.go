@@ -23,11 +23,13 @@ func (w *world) setBootstrap(name, value string) result {
 func TestDayOne(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "platform")
+	w.write("manifests/vm-data/certifai.toml", w.read("manifests/vm-data/certifai.toml")+"[service.files.\"/x\"]\ncontent = \"${secrets.QDRANT_API_KEY}\"\n")
 	for name := range w.env.SecretUses() {
 		w.Infisical.Delete("prod", "/", name)
 	}
 	w.expect(w.run("secrets bootstrap"), 1, "exists, and stays as it is")
 	w.expect(w.run("plan"), 0, "+ controller/vm-edge", "+ service/portal", "+ dns/portal.yourplatform.com/A", "forecast")
+	w.expect(w.run("plan", "--out=saved"), 1, "cannot be saved")
 
 	w.expect(w.run("apply", "--yes"), 1, "is empty", "Open https://secrets.yourplatform.com", "PORTAL_SESSION_SECRET", "REGISTRY_PASSWORD")
 	if !w.running("infisical") || w.running("portal") || len(w.DNS.Lookup("secrets.yourplatform.com", "A")) != 1 {
@@ -49,6 +51,7 @@ func TestDayOne(t *testing.T) {
 	w.InventSecrets(w.env)
 	w.converge()
 	w.expect(w.run("secrets list"), 0, "service/portal")
+	w.must("plan", "--only=file", "--detailed-exitcode")
 	edge := w.controller.Host("vm-edge")
 	if !strings.Contains(edge.Find("/var/lib/docker/orca-controller/orca/cluster.toml"), `name = "platform-prod"`) || !strings.Contains(edge.Find("/.docker/config.json"), "registry.yourplatform.com") {
 		t.Errorf("vm-edge has %v", edge.Files())
@@ -120,6 +123,17 @@ func TestGateSeesACrashLoop(t *testing.T) {
 	w.controller.Break(w.env.Service("portal").Image, controller.CrashLoops)
 	r := w.run("apply", "--yes")
 	w.expect(r, 1, "service/portal: it is in a crash loop", "starting with SESSION_SECRET=(secret)")
+	w.controller.Mend(w.env.Service("portal").Image)
+	w.converge()
+
+	// Start sends no spec, and still has to know the secrets in order to show a log.
+	w.must("stop", "portal")
+	w.controller.Break(w.env.Service("portal").Image, controller.CrashLoops)
+	w.expect(w.run("start", "portal"), 1, "starting with SESSION_SECRET=(secret)")
+
+	// A service that does not come back fails the resize that took it down.
+	w.replace("vms/stage.toml", "m2.small", "m2.medium")
+	w.expect(w.run("apply", "--yes"), 1, "service/portal has not come back")
 	w.controller.Mend(w.env.Service("portal").Image)
 	w.converge()
 

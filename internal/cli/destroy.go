@@ -120,6 +120,8 @@ func (s *session) readWhatIsLeft(ctx context.Context, env *resource.Environment)
 			s.app.log.Warning(fmt.Sprintf("%s does not answer and its VM is gone, so it is left out", system))
 		case silent && system == resource.PowerDNS && s.providers[resource.OrcaController] != nil && homes[system] != "" && !s.controller.Has(env.DNS.Service):
 			s.app.log.Warning("PowerDNS has been removed already, so it is left out")
+		case silent:
+			return resource.Hint(err, "If it is to go with its VM anyway, leave it out: --exclude service,secret for the controller, --exclude dns for PowerDNS.")
 		case err != nil:
 			return err
 		default:

@@ -87,11 +87,8 @@ func (s *session) forgetHostKeys(part *plan.Plan) error {
 func (s *session) afterRound(part *plan.Plan) {
 	for _, c := range part.Changes {
 		if c.Address.Kind() == resource.KindVM || c.Restarts && c.Address.Kind().System() == resource.OpenStack {
-			s.run.Facts.SetStarted(c.VM)
+			s.restarted(c.VM)
 			s.run.Options.Replace = slices.DeleteFunc(slices.Clone(s.run.Options.Replace), func(a resource.Address) bool { return a == c.Address })
-			if s.pool != nil {
-				s.pool.Close() // a connection to a server that has restarted would hang
-			}
 		}
 	}
 	s.vault.retry()

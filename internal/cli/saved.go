@@ -23,6 +23,14 @@ import (
 
 // savePlan writes a plan with all that is needed to apply it, less the secrets.
 func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error {
+	// All that is on a new VM can be foreseen. What lies in a system that is down cannot.
+	unread := slices.DeleteFunc(s.waiting(), func(name string) bool { return s.run.Facts.State(name) == resource.Unborn })
+	if s.sealed != nil {
+		unread = append(unread, "Infisical")
+	}
+	if len(unread) > 0 {
+		return resource.Hint(fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and ")), "Run `orca apply`, which plans anew as each comes up.")
+	}
 	origin := s.origin(ctx)
 	saved := plan.Saved{
 		Plan: *p, ID: rand.Text(), Commit: origin.Commit, Dirty: origin.Dirty, Release: origin.Release,

@@ -127,6 +127,13 @@ func (s *session) addController() (err error) {
 	return err
 }
 
+// restarted notes that a VM is booting. A connection from before would hang.
+func (s *session) restarted(vm string) {
+	if s.run.Facts.SetStarted(vm); s.pool != nil {
+		s.pool.Close()
+	}
+}
+
 // awaitNode waits for a VM that has been started to be back on the controller.
 func (s *session) awaitNode(ctx context.Context, vm string) error {
 	c, err := s.newController()
@@ -183,8 +190,11 @@ func (s *session) newOpenStack() *openstack.Provider {
 		if s.controller == nil || !s.controller.Expects(vm) {
 			return nil
 		}
-		s.run.Facts.SetStarted(vm)
-		return s.awaitNode(ctx, vm)
+		s.restarted(vm)
+		if err := s.awaitNode(ctx, vm); err != nil {
+			return err
+		}
+		return s.controller.AwaitServices(ctx, vm)
 	}}, s.run)
 }
 

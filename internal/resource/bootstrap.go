@@ -84,6 +84,9 @@ func (e *Environment) SecretUses() map[string][]Address {
 	for i := range e.Services {
 		if s := &e.Services[i]; s.Held == "" {
 			add(KindService.Address(s.Name), s.Secrets())
+			for _, f := range s.Files {
+				add(s.FileAddress(f), SecretNames(f.Content))
+			}
 		}
 	}
 	for _, z := range e.Zones {

@@ -11,6 +11,11 @@ func (o Options) Selects(a Address) bool {
 	return (o.Reviewed == nil || o.Reviewed[a]) && !o.Postponed[a] && o.Covers(a)
 }
 
+// Singles reports whether the run asks for the address itself, and not merely for everything.
+func (o Options) Singles(a Address) bool {
+	return (len(o.Only) > 0 || o.Reviewed != nil) && o.Selects(a)
+}
+
 // Covers reports whether --only and --exclude leave the address in the plan.
 func (o Options) Covers(a Address) bool {
 	return !o.Excludes(a) && (len(o.Only) == 0 || slices.ContainsFunc(o.Only, a.Matches))

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/transport"
@@ -22,7 +23,7 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 	case c.Action == resource.Delete:
 		return p.remove(ctx, name)
 	case c.Action == resource.Restart:
-		return p.gate(ctx, name, nil, progress)
+		return p.regate(ctx, name, progress)
 	default:
 		return p.update(ctx, p.compare(p.run.Env.Service(name)), c.Restarts, progress)
 	}
@@ -44,7 +45,7 @@ func (p *Provider) remove(ctx context.Context, name string) error {
 func (p *Provider) update(ctx context.Context, m match, restarted bool, progress func(string)) error {
 	if !m.sends() {
 		if restarted {
-			if err := p.gate(ctx, m.Name, &m.spec, progress); err != nil {
+			if err := p.regate(ctx, m.Name, progress); err != nil {
 				return err
 			}
 		}
@@ -57,7 +58,9 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 		return err
 	}
 	if rollErr := p.rollBack(ctx, m, progress); rollErr != nil {
-		return fmt.Errorf("not rolled back (%w): %w", rollErr, err)
+		// Its log could show the old values of secrets, which are not known and so cannot be hidden.
+		why, _, _ := strings.Cut(rollErr.Error(), "\n")
+		return fmt.Errorf("not rolled back (%s): %w", why, err)
 	}
 	return fmt.Errorf("rolled back to its last healthy spec: %w", err)
 }

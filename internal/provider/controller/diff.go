@@ -24,6 +24,7 @@ func (p *Provider) Diff() resource.Diff {
 	}
 
 	var disturbing []string
+	var sent []*resource.Service
 	unready := map[string][]string{} // services by node
 	for _, s := range p.wanted() {
 		m := p.compare(s)
@@ -40,12 +41,13 @@ func (p *Provider) Diff() resource.Diff {
 			disturbing = append(disturbing, s.Name)
 		}
 		if m.sends() {
-			p.checkInitOnly(&d, m, c)
+			sent = append(sent, s)
 			p.checkDependencies(&d, s)
 			unready[s.Node()] = append(unready[s.Node()], s.Name)
 		}
 	}
 	p.addRestarts(&d, disturbing)
+	p.checkInitOnly(&d, sent)
 	p.checkNodes(&d, unready)
 	if p.ledgerErr != nil {
 		d.Noticef("", "the ledger could not be read, so changes to services show less detail: %v", p.ledgerErr)
@@ -106,7 +108,7 @@ func (p *Provider) diffUnwanted(d *resource.Diff) {
 			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
 		case !p.cluster.atLeast(removeVersion):
 			d.Noticef(at, "no longer in the tree, but this controller cannot remove it")
-			d.Block(at, fmt.Sprintf("controller %s cannot remove a service; that takes %s", p.cluster.Version, removeVersion), "Upgrade the controller, or apply without --prune.")
+			d.Block(at, fmt.Sprintf("controller %s cannot remove a service; that takes %s", p.cluster.Version, removeVersion), "Upgrade the controller, or leave services as they are with --exclude service.")
 		default:
 			c := resource.Change{Address: at, Action: resource.Delete, VM: status.Node, Found: found(status, r), Fields: []resource.Field{resource.Removed("image", status.Image)}}
 			if r.data != noData {
@@ -178,22 +180,37 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 	}
 }
 
-// checkInitOnly stops a new password from reaching a database that would ignore
-// it, while its clients switch to it.
-func (p *Provider) checkInitOnly(d *resource.Diff, m match, c resource.Change) {
-	if m.status == nil || !m.ours || c.Action == resource.Replace {
-		return
+// checkInitOnly stops a new password from being sent, to a database that would
+// ignore it or to one of its clients, whether or not the run selects the database.
+func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
+	used := map[string]bool{}
+	for _, s := range sent {
+		for _, name := range s.Secrets() {
+			used[name] = true
+		}
 	}
-	for _, variable := range m.InitOnly {
-		for _, h := range m.Env[variable].Holes() {
-			_, exists := p.values[h.Secret]
-			confirmed := slices.Contains(p.run.Options.Rotated, h.Secret) || slices.Contains(p.run.Options.Rotated, variable)
-			if exists && !confirmed && !slices.Contains(p.users[p.key(h)], m.Name) {
-				d.Ask(c.Address, fmt.Sprintf("secret %s has a new value, but %s is init_only: it is read only when the data is new", h.Secret, variable),
-					fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", m.Name, h.Secret))
+	for i := range p.run.Env.Services {
+		s := &p.run.Env.Services[i]
+		for _, variable := range s.InitOnly {
+			for _, h := range s.Env[variable].Holes() {
+				_, exists := p.values[h.Secret]
+				confirmed := slices.Contains(p.run.Options.Rotated, h.Secret) || slices.Contains(p.run.Options.Rotated, variable)
+				if exists && used[h.Secret] && !confirmed && p.hadOtherValue(s.Name, h) {
+					d.Ask("", fmt.Sprintf("%s: secret %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), h.Secret, variable),
+						fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, h.Secret))
+				}
 			}
 		}
 	}
+}
+
+// hadOtherValue reports whether a service of ours was last sent another value of a secret.
+func (p *Provider) hadOtherValue(service string, h resource.Hole) bool {
+	r, ours := p.store.receipt(service)
+	if p.services[service] == nil { // its record has gone, and its data has not
+		return ours && !r.pending && !p.store.has(p.key(h))
+	}
+	return ours && !slices.Contains(p.users[p.key(h)], service)
 }
 
 func (p *Provider) checkDependencies(d *resource.Diff, s *resource.Service) {

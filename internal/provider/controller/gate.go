@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/transport"
 )
@@ -25,6 +27,13 @@ func (p *Provider) gate(ctx context.Context, name string, sent *resource.Spec, p
 	}
 	err := p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) { return w.look(ctx) }, progress)
 	if p.gated.Store(name, err == nil); err == nil || ctx.Err() != nil {
+		return err
+	}
+	// A log can be shown only once the secrets that it may hold are known.
+	s := p.run.Env.Service(name)
+	if s == nil {
+		return err
+	} else if _, unknown := p.cfg.Secrets(ctx, s.Secrets()); unknown != nil {
 		return err
 	}
 	if p.cfg.Hosts != nil && w.spec != nil {
@@ -105,6 +114,34 @@ func (w *watch) lookCloser(ctx context.Context) (waitingFor string, err error) {
 		return "", errors.New("it was up, and now " + health.Unready)
 	}
 	return "it to answer; " + health.Unready, nil
+}
+
+// AwaitServices returns once the services that went down with a VM are healthy
+// again. Those that this run is about to send have a gate of their own.
+func (p *Provider) AwaitServices(ctx context.Context, vm string) error {
+	var gates errgroup.Group
+	for _, s := range p.wanted() {
+		if s.Node() == vm && !p.compare(s).sends() {
+			gates.Go(func() error {
+				if err := p.regate(ctx, s.Name, func(string) {}); err != nil {
+					return fmt.Errorf("%s has not come back: %w", address(s.Name), err)
+				}
+				return nil
+			})
+		}
+	}
+	return gates.Wait()
+}
+
+// regate is the gate of a service that has restarted without being sent. If it
+// fails, its receipt says so, since status may go on calling it running.
+func (p *Provider) regate(ctx context.Context, name string, progress func(string)) error {
+	err := p.gate(ctx, name, nil, progress)
+	if r, ours := p.store.receipt(name); err != nil && ours && ctx.Err() == nil {
+		r.pending = true
+		return errors.Join(err, p.store.record(ctx, r))
+	}
+	return err
 }
 
 // AwaitReturn returns once a VM that has just started is back on the controller.

@@ -138,7 +138,7 @@ func (p *Provider) dataLoss(m match) string {
 	case !hadData:
 		return ""
 	case certain && !p.cluster.sameNode(m.status.Node, m.Node()):
-		return fmt.Sprintf("it moves to %s and starts empty: its volume %s stays behind on %s", nodeName(m.Node()), volume, nodeName(m.status.Node))
+		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s", nodeName(m.Node()), volume, nodeName(m.status.Node))
 	case certain && (m.status.Desired > 1) != (m.Count() > 1) && (!m.ours || m.receipt.data != m.want.data):
 		return fmt.Sprintf("it starts empty, because one replica uses the volume %s and several use orca-%s-<i>-data", volume, m.Name)
 	case !m.ours || m.receipt.data == m.want.data:
@@ -152,7 +152,7 @@ func (p *Provider) dataLoss(m match) string {
 }
 
 // howToMove returns the commands that take a service to its new VM with its
-// data.
+// data. With -k, tar does not write over an older volume of that name.
 func (p *Provider) howToMove(m match) []string {
 	env := shellescape.Quote(p.run.Env.Name)
 	ssh := "ssh %s"
@@ -165,7 +165,7 @@ func (p *Provider) howToMove(m match) []string {
 	return []string{
 		fmt.Sprintf("orca stop --env %s %s", env, m.Name),
 		tar(m.status.Node, "-cf - . |"),
-		"  " + tar(m.Node(), "-xpf -"),
+		"  " + tar(m.Node(), "-xpkf -"),
 		fmt.Sprintf("orca apply --env %s --allow-destroy %s", env, address(m.Name)),
 	}
 }

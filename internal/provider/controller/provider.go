@@ -205,7 +205,7 @@ func (p *Provider) wantedSecrets() map[string]secretUse {
 			continue
 		}
 		for _, h := range s.Holes() {
-			byItself := len(p.run.Options.Only) > 0 && p.run.Options.Selects(resource.KindSecret.Address(h.Secret))
+			byItself := p.run.Options.Singles(resource.KindSecret.Address(h.Secret))
 			if h.Secret == "" || !byItself && !p.run.Options.Selects(address(s.Name)) {
 				continue
 			}

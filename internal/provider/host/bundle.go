@@ -78,7 +78,7 @@ func (p *Provider) fill(h *host, d *resource.Diff, b *bundle, text resource.Text
 		b.change.Secrets = append(b.change.Secrets, hole.Secret)
 		value, ok := p.cfg.Secret(hole.Secret)
 		// A forecast may be made before the secret store is there.
-		if !ok && (!h.unborn || p.run.Env.Secrets.Service == "") {
+		if !ok && !p.run.Options.Postponed[b.address] && (!h.unborn || p.run.Env.Secrets.Service == "") {
 			d.Block(b.address, fmt.Sprintf("secret %s is not in %s", hole.Secret, p.run.Env.Secrets), "Add it there.")
 		}
 		if hole.URL {

@@ -39,7 +39,7 @@ func (p *Provider) fileBundles(h *host, d *resource.Diff) (all []bundle) {
 	for i := range p.run.Env.Services {
 		s := &p.run.Env.Services[i]
 		for _, f := range s.Files {
-			selected := p.run.Options.Selects(resource.KindService.Address(s.Name)) || len(p.run.Options.Only) > 0 && p.run.Options.Selects(s.FileAddress(f))
+			selected := p.run.Options.Selects(resource.KindService.Address(s.Name)) || p.run.Options.Singles(s.FileAddress(f))
 			if s.Node() == h.vm.Name && s.Held == "" && selected {
 				all = append(all, p.serviceFileBundle(h, d, s, f))
 			}
