@@ -1,32 +1,142 @@
 package test
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
+	"yourplatform.com/orca/internal/cli"
 	"yourplatform.com/orca/internal/tree"
 )
 
-// checkGenerated holds the end of a page, from its "Generated" comment on, to want.
-func checkGenerated(t *testing.T, page, want string) {
+// checkFile holds a generated file to what it should be.
+func checkFile(t *testing.T, file, want string) {
 	t.Helper()
-	data, err := os.ReadFile(page)
-	if err != nil {
+	if got, _ := os.ReadFile(file); string(got) == want {
+		return
+	} else if os.Getenv("UPDATE_DOCS") == "" {
+		t.Errorf("%s is out of date: run `UPDATE_DOCS=1 go test ./test -run %s`", file, t.Name())
+	} else if err := os.WriteFile(file, []byte(want), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	before, got, ok := strings.Cut(string(data), "`. -->\n")
-	switch {
-	case ok && got == want:
-	case ok && os.Getenv("UPDATE_DOCS") != "":
-		if err := os.WriteFile(page, []byte(before+"`. -->\n"+want), 0o666); err != nil {
-			t.Fatal(err)
-		}
-	default:
-		t.Errorf("%s is out of date: run `UPDATE_DOCS=1 go test ./test -run %s`", page, t.Name())
+}
+
+// checkGenerated does that for the part of a page that the test's comment opens.
+func checkGenerated(t *testing.T, page, want string) {
+	t.Helper()
+	data, _ := os.ReadFile(page)
+	opening := "-run " + t.Name() + "`. -->\n"
+	before, rest, ok := strings.Cut(string(data), opening)
+	if !ok {
+		t.Fatalf("%s has no part for this test", page)
 	}
+	if _, after, closed := strings.Cut(rest, "<!-- End. -->"); closed {
+		want += "<!-- End. -->" + after
+	}
+	checkFile(t, page, before+opening+want)
+}
+
+func TestCommandReference(t *testing.T) {
+	t.Parallel()
+	var page strings.Builder
+	var list func(*cobra.Command)
+	list = func(cmd *cobra.Command) {
+		if cmd.Example == "" {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		if !cmd.HasSubCommands() {
+			fmt.Fprintf(&page, "\n### %s\n\n%s\n\n```\n%s\n%s```\n", cmd.CommandPath(), cmp.Or(cmd.Long, cmd.Short+"."), strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.LocalFlags().FlagUsages())
+		}
+		for _, sub := range cmd.Commands() {
+			if sub.Name() != "completion" {
+				list(sub)
+			}
+		}
+	}
+	list(new(cli.App).Command())
+	checkGenerated(t, "../docs/commands.md", page.String())
+}
+
+func TestReadmePlan(t *testing.T) {
+	w := newWorld(t, "platform")
+	w.must("apply", "--yes")
+	w.setSecret("PORTAL_SESSION_SECRET", "another")
+	w.replace("manifests/vm-data/qdrant.toml", `"qdrant/qdrant:`, `"registry.yourplatform.com/qdrant:`)
+	checkGenerated(t, "../README.md", "```\n"+w.must("plan").stdout+"```\n")
+}
+
+func TestReadmeGraph(t *testing.T) {
+	checkGenerated(t, "../README.md", "```mermaid\n"+newWorld(t, "platform").must("graph").stdout+"```\n")
+}
+
+// Each page's commands run in order, on the platform in the sandbox. Where one
+// would ask, the test answers with a flag.
+func TestCommandsInTheDocs(t *testing.T) {
+	t.Parallel()
+	pages, _ := filepath.Glob("../docs/*.md")
+	for _, page := range append(pages, "../README.md") {
+		text, _ := os.ReadFile(page)
+		var commands []string
+		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			commands = append(commands, regexp.MustCompile(`(?m)^orca [^#\n]*`).FindAllString(block[1], -1)...)
+		}
+		if len(commands) == 0 {
+			continue
+		}
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			w := docsWorld(t, strings.Contains(string(text), "orca secrets bootstrap --env prod\n"))
+			for _, command := range commands {
+				if env := regexp.MustCompile(`--env (\w+)`).FindStringSubmatch(command); env != nil && !strings.Contains(command, "bootstrap") {
+					w.use(env[1])
+				}
+				if strings.HasPrefix(command, "orca destroy") {
+					command += " --confirm " + w.env.Cluster + " " + strings.Join(w.allowAll("destroy"), " ")
+				} else if strings.HasPrefix(command, "orca apply --env") {
+					command += " --yes"
+				}
+				cmd := exec.Command("sh", "-c", command)
+				cmd.Dir, cmd.Env = w.dir, append(w.command().Env, "PATH="+w.dir+"/stubs:"+os.Getenv("PATH"))
+				if out, err := cmd.CombinedOutput(); err != nil {
+					t.Fatalf("%s: %v\n%s", command, err, out)
+				}
+			}
+		})
+	}
+}
+
+// docsWorld is the platform with digests for images, so that no registry is
+// needed, and with a past unless it is day one.
+func docsWorld(t *testing.T, dayOne bool) *world {
+	w := emptyWorld(t)
+	w.check(copyTree("..", "platform", w.dir))
+	digest := "@sha256:" + strings.Repeat("1", 64)
+	manifests, _ := fs.Glob(os.DirFS(w.dir), "manifests/*/*.toml")
+	for _, file := range manifests {
+		w.write(file, regexp.MustCompile(`(?m)^(image = ".*\d.*)"`).ReplaceAllString(w.read(file), "${1}"+digest+`"`))
+	}
+	w.replace("overlays/prod/overlay.toml", "[env]\n", "[env]\ningress_image = \"socat"+digest+"\"\n")
+	w.write("stubs/ssh", "#!/bin/sh\n")
+	w.check(errors.Join(os.Chmod(w.dir+"/stubs/ssh", 0o755), writeKey(w.dir+"/release.key")))
+	w.write("allowed_signers", w.read("release.key.signers"))
+	if w.use("prod"); dayOne {
+		w.check(os.Remove(filepath.Join(w.dir, w.env.Secrets.Bootstrap)))
+		return w
+	}
+	w.must("apply", "--yes")
+	w.replace("manifests/vm-control/portal.toml", "portal:1", "portal:2")
+	w.must("apply", "--yes")
+	return w
 }
 
 func TestKeyReference(t *testing.T) {

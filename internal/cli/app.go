@@ -56,15 +56,12 @@ func New() *App {
 
 // Run runs the command and returns its exit status.
 func (a *App) Run(ctx context.Context, args []string) int {
-	a.out, a.log = a.printer(a.Stdout), a.printer(a.Stderr)
+	a.out, a.log = a.printer(a.Stdout), a.printer(a.Stderr).WithBoard()
 	ctx, cancel := a.watchInterrupts(ctx)
 	defer cancel()
 
-	root := a.rootCommand()
+	root := a.Command()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
-	root.SetIn(a.Stdin)
-	root.SetOut(a.Stdout)
-	root.SetErr(a.Stderr)
 	err := root.ExecuteContext(ctx)
 	for _, cleanup := range a.cleanups {
 		cleanup()
@@ -94,7 +91,8 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func (a *App) rootCommand() *cobra.Command {
+// Command returns the tree of commands.
+func (a *App) Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "orca",
 		Short: "Make an environment match one git tree of TOML",
@@ -103,9 +101,13 @@ records, secrets from Infisical, and services on an Orca controller.`,
 		Example: `  orca init platform && cd platform
   orca validate
   orca plan --env prod`,
+		Version:       versionText(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
 	root.PersistentFlags().StringVarP(&a.start, "directory", "C", "", "start in `DIR` instead of the working directory")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log each request, without its headers or body")
 	root.PersistentFlags().BoolVar(&a.allowPlain, "allow-plain-http", false, "send credentials over plain HTTP to a public address")
@@ -114,9 +116,25 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
 	})
-	root.AddCommand(a.validateCommand(), a.planCommand(), a.applyCommand(), a.diffCommand(), a.initCommand(),
-		a.statusCommand(), a.importCommand(), a.destroyCommand(), a.historyCommand(), a.unlockCommand(), a.stopCommand(), a.startCommand(),
-		a.secretsCommand(), a.sshCommand(), a.logsCommand(), a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"The tree:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.diffCommand(), a.explainCommand(), a.graphCommand(), a.schemaCommand()}},
+		{"Changing an environment:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.importCommand(), a.destroyCommand(), a.secretsCommand()}},
+		{"Running it:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.sshCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand()}},
+		{"Shipping:", []*cobra.Command{a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.versionCommand())
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Example = `  source <(orca completion bash)`
 	return root
 }
 

@@ -31,6 +31,7 @@ contacts nothing.`,
 	a.envFlag(cmd, &name)
 	cmd.Flags().StringVar(&ref, "ref", "HEAD", "compare with the tree at this git `REF`")
 	cmd.Flags().StringVar(&against, "against", "", "compare with the environment `NAME`")
+	_ = cmd.RegisterFlagCompletionFunc("against", a.completeEnvs)
 	cmd.MarkFlagsMutuallyExclusive("ref", "against")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) (err error) {

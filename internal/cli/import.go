@@ -39,6 +39,7 @@ takes over the records that the template has.`,
 		Args: cobra.RangeArgs(1, 2),
 	}
 	a.envFlag(cmd, &name)
+	cmd.ValidArgsFunction = a.completeAddresses
 	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -18,6 +18,7 @@ import (
 
 func (a *App) envFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVarP(name, "env", "e", "", "the environment: a `NAME` in overlays/")
+	_ = cmd.RegisterFlagCompletionFunc("env", a.completeEnvs)
 }
 
 // withTree runs f on the tree around the working directory.

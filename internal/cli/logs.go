@@ -25,6 +25,7 @@ func (a *App) logsCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	a.envFlag(cmd, &name)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until interrupted")
 	cmd.Flags().Uint32Var(&tail, "tail", 100, "start with the last `N` lines")
 	cmd.Flags().BoolVar(&raw, "raw", false, "do without the secret store, and so hide less")
@@ -34,8 +35,12 @@ func (a *App) logsCommand() *cobra.Command {
 			if err := s.addController(); err != nil {
 				return err
 			}
-			if known := env.Service(service); known != nil && !raw {
-				if _, err := s.vault.fetch(ctx, known.Secrets()); err != nil {
+			names := []string{"*"} // which only the store could have: one that has left the tree may hold any
+			if known := env.Service(service); known != nil {
+				names = known.Secrets()
+			}
+			if !raw {
+				if _, err := s.vault.fetch(ctx, names); err != nil {
 					return multierror.Append(err, resource.Hint(errors.New("the secrets in the log could not be hidden"), "To see it all the same, add --raw."))
 				}
 			}

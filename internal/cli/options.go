@@ -26,7 +26,7 @@ type runFlags struct {
 }
 
 func (a *App) runFlags(cmd *cobra.Command) *runFlags {
-	f := &runFlags{format: formatFlag(cmd, "text", "json")}
+	f := &runFlags{format: formatFlag(cmd, "text", "json", "markdown")}
 	a.envFlag(cmd, &f.env)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.options.Only, "only", nil, "only this kind, `ADDRESS` or glob")
@@ -35,6 +35,10 @@ func (a *App) runFlags(cmd *cobra.Command) *runFlags {
 	flags.StringSliceVar(&f.allowDestroy, "allow-destroy", nil, "accept the loss of the data at `ADDRESS`")
 	flags.StringSliceVar(&f.replace, "replace", nil, "rebuild the server `vm/NAME`")
 	flags.StringSliceVar(&f.options.Rotated, "rotated", nil, "the service already has the new value of the secret `NAME`")
+	for _, name := range []string{"only", "exclude", "allow-destroy", "replace"} {
+		_ = cmd.RegisterFlagCompletionFunc(name, a.completeAddresses)
+	}
+	_ = cmd.RegisterFlagCompletionFunc("rotated", a.completeNames(resource.KindSecret))
 	return f
 }
 

@@ -36,7 +36,7 @@ func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
 	a.envFlag(cmd, &name)
 	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Args = cobra.MinimumNArgs(1)
+	cmd.Args, cmd.ValidArgsFunction = cobra.MinimumNArgs(1), a.completeNames(resource.KindService)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
 			s := a.newSession(t, env, resource.Options{})

@@ -36,6 +36,7 @@ It logs in as [registry] says, or else as Docker does.`,
   orca pin --env prod --check`,
 	}
 	a.envFlag(cmd, &name)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a tag has moved or a pin is stale")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvToMend(name, func(t *tree.Tree, env *resource.Environment) error {

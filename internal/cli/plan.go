@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
@@ -62,7 +63,16 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, env *resource.Environment,
 	if err := render.Write(t.Dir, env.Name, files); err != nil {
 		return fmt.Errorf("writing %s: %w", render.OutDir, err)
 	}
-	if f.offline {
+	if f.offline && f.format.value == "markdown" {
+		var text strings.Builder
+		for _, file := range files {
+			if options.Selects(file.Address) {
+				fmt.Fprintf(&text, "# %s\n%s\n", file.Name, file.Text)
+			}
+		}
+		a.out.MarkdownOffline(env.Name, contents(env), text.String())
+		return nil
+	} else if f.offline {
 		return a.planOffline(env, files, options, f.format.value)
 	}
 	s, err := a.connect(t, env, options)
@@ -102,10 +112,14 @@ func (a *App) planNothing(absent *noEnvError, f planFlags) error {
 }
 
 func (a *App) printPlan(p *plan.Plan, format string) error {
-	if format == "json" {
+	switch format {
+	case "json":
 		return report.JSON(a.out, p)
+	case "markdown":
+		a.out.Markdown(p)
+	default:
+		a.out.Plan(p)
 	}
-	a.out.Plan(p)
 	return nil
 }
 

@@ -33,7 +33,10 @@ commit them, and apply.`,
 	cmd.Flags().StringVar(&from, "from", "", "the environment `NAME` that has run them")
 	cmd.Flags().StringVar(&to, "to", "", "the environment `NAME` that is to")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	_, _ = cmd.MarkFlagRequired("from"), cmd.MarkFlagRequired("to")
+	for _, name := range []string{"from", "to"} {
+		_, _ = cmd.MarkFlagRequired(name), cmd.RegisterFlagCompletionFunc(name, a.completeEnvs)
+	}
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvToMend(to, func(t *tree.Tree, env *resource.Environment) error {
 			source, err := a.render(t, from)

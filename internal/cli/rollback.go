@@ -35,6 +35,7 @@ next apply does not undo it. Firewall rules and records stay as the tree has the
 		_ = cmd.Flags().MarkHidden(name)
 	}
 	a.lockFlag(cmd)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.Flags().StringVar(&to, "to", "", "go back to the end of the run with this `ID`")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -103,6 +104,9 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 		}
 		s.app.log.Printf("Going back to the end of run %d.\n", run.ID)
 		for name, service := range found {
+			if today := env.Service(name); today != nil { // the guards are today's
+				service.Protect, service.InitOnly = today.Protect, today.InitOnly
+			}
 			if len(service.Files) > 0 && env.VM(service.Node()) == nil {
 				return nil, fmt.Errorf("%s had files on %s, which the tree no longer has", name, service.Node())
 			}

@@ -141,6 +141,7 @@ func (a *App) sshCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	a.envFlag(cmd, &name)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindVM)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
 			vm := strings.TrimPrefix(args[0], "vm/")

@@ -7,9 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/git"
 	"yourplatform.com/orca/internal/render"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
 	"yourplatform.com/orca/internal/tree"
 )
 
@@ -22,20 +24,34 @@ func (a *App) validateCommand() *cobra.Command {
 		Long: `Validate checks every file and every environment, and reports all problems in
 one run. It contacts nothing and needs no credentials.`,
 		Example: `  orca validate
-  orca validate --env prod --strict`,
+  orca validate --env prod --strict --format github`,
 		Args: cobra.NoArgs,
 	}
 	a.envFlag(cmd, &name)
+	format := formatFlag(cmd, "text", "github", "json")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
-	cmd.RunE = func(*cobra.Command, []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withTree(func(t *tree.Tree) error {
 			envs, problems, err := validate(t, name)
 			if err != nil {
 				return err
 			}
-			a.log.Problems(problems)
+			switch format.value {
+			case "json":
+				err = report.JSON(a.out, struct {
+					store.Format
+					Problems diag.List `json:"problems"`
+				}{store.Format{FormatVersion: 1}, append(diag.List{}, problems...)})
+			case "github":
+				a.out.Annotations(problems, git.Prefix(cmd.Context(), t.Dir))
+			default:
+				a.log.Problems(problems)
+			}
 			if problems.HasErrors() || strict && len(problems) > 0 {
 				return fmt.Errorf("the tree has %s", tally(problems))
+			}
+			if format.value == "json" {
+				return err
 			}
 			for _, env := range envs {
 				a.out.Printf("%s: %s\n", env.Name, contents(env))

@@ -57,3 +57,9 @@ func Describe(ctx context.Context, dir string) (commit string, dirty bool) {
 	changes, _ := run(ctx, dir, nil, "--no-optional-locks", "status", "--porcelain", "--", "manifests", "overlays", "vms", "dns", "files", "cluster.toml.tmpl")
 	return commit, changes != ""
 }
+
+// Prefix returns the path from the root of its repository to dir, or "".
+func Prefix(ctx context.Context, dir string) string {
+	prefix, _ := run(ctx, dir, nil, "rev-parse", "--show-prefix")
+	return prefix
+}

@@ -22,6 +22,8 @@ type service struct {
 	machine string
 	// bindings are its published ports: host_port, extra_ports and derived ones.
 	bindings []binding
+	// reaches names the services that it refers to.
+	reaches []string
 	// behind is the service that a forwarder leads to.
 	behind *service
 }

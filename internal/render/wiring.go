@@ -75,6 +75,9 @@ func (s *service) privateBinding(port int, at diag.Pos) binding {
 // reach returns the host and port under which a scope reaches a port of target,
 // and does the wiring that this takes. With port 0 it only returns the host.
 func (r *renderer) reach(target *service, port int, at diag.Pos, in scope) (string, int, *refusal) {
+	if in.service != nil {
+		in.service.reaches = append(in.service.reaches, target.Name)
+	}
 	if from := in.service; r.env.Local || from != nil && from.machine == target.machine && from.Network == target.Network {
 		return target.Name, port, nil
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"path"
 	"strings"
 
 	"yourplatform.com/orca/internal/diag"
@@ -24,4 +25,15 @@ func summary(problem *diag.Problem) string {
 		return problem.Summary
 	}
 	return fmt.Sprintf("%s (in %s)", problem.Summary, strings.Join(problem.Envs, ", "))
+}
+
+// Annotations prints problems as the workflow commands of GitHub and Gitea
+// Actions. folder leads from the repository's root to the tree's.
+func (p Printer) Annotations(problems diag.List, folder string) {
+	message := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
+	property := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
+	for _, problem := range problems {
+		p.Printf("::%s file=%s,line=%d,col=%d::%s\n", problem.Severity, property.Replace(path.Join(folder, problem.File)),
+			problem.Line, problem.Column, message.Replace(summary(problem)+"\n"+problem.Hint))
+	}
 }

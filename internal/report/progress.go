@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"yourplatform.com/orca/internal/apply"
@@ -11,14 +10,13 @@ import (
 	"yourplatform.com/orca/internal/resource"
 )
 
-// Progress prints what an apply is doing. Each line starts with the thing it
+// Progress prints what an apply is doing: on a board if the printer has one, and
+// else line by line. Each line starts with the thing it
 // concerns, so that parallel output can be read and searched.
 type Progress struct {
 	Printer
 	// Redact hides secrets in what servers have said.
 	Redact func(string) string
-
-	mu sync.Mutex
 }
 
 // Started implements apply.Observer.
@@ -26,21 +24,27 @@ func (p *Progress) Started(step plan.Step) { p.Progressed(step, doing(step)) }
 
 // Progressed implements apply.Observer.
 func (p *Progress) Progressed(step plan.Step, note string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.Printf("%s\n", harmless(step.Name()+": "+p.Redact(note)))
+	name, note := harmless(step.Name()), strings.Join(strings.Fields(harmless(p.Redact(note))), " ")
+	if b, ok := p.W.(*board); ok {
+		b.set(name, note)
+		return
+	}
+	p.Printf("%s: %s\n", name, note)
 }
 
 // Ended implements apply.Observer.
 func (p *Progress) Ended(o apply.Outcome) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	name := harmless(o.Name())
+	line := fmt.Sprintf("%s: %s in %s\n", name, p.paint(green, done(o.Step)), elapsed(o.Took))
 	if o.Err != nil {
 		reason, _, _ := strings.Cut(p.Redact(o.Err.Error()), "\n")
-		p.Printf("%s: %s %s\n", harmless(o.Name()), p.paint(red, string(o.Status)+":"), harmless(reason))
+		line = fmt.Sprintf("%s: %s %s\n", name, p.paint(red, string(o.Status)+":"), harmless(reason))
+	}
+	if b, ok := p.W.(*board); ok {
+		b.end(name, line)
 		return
 	}
-	p.Printf("%s: %s in %s\n", harmless(o.Name()), p.paint(green, done(o.Step)), elapsed(o.Took))
+	p.Printf("%s", line)
 }
 
 func verb(step plan.Step) string {

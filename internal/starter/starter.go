@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/schema"
 )
 
 //go:embed all:tree
@@ -38,6 +41,20 @@ func Write(dir string) (names []string, err error) {
 	}
 	if err := os.CopyFS(dir, files); err != nil {
 		return nil, err
+	}
+	// These only help an editor, so any that the folder has already stay.
+	extras := map[string][]byte{".taplo.toml": []byte(schema.Taplo)}
+	for _, name := range schema.Names() {
+		extras["schemas/"+name+".json"] = schema.For(name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(extras)) {
+		file := filepath.Join(dir, name)
+		if _, err := os.Lstat(file); errors.Is(err, fs.ErrNotExist) {
+			if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o777), os.WriteFile(file, extras[name], 0o666)); err != nil {
+				return nil, err
+			}
+			names = append(names, name)
+		}
 	}
 	gitignore := filepath.Join(dir, ".gitignore")
 	lines, err := os.ReadFile(gitignore)

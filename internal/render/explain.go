@@ -1,0 +1,157 @@
+package render
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/tree"
+)
+
+// An Explanation says why a resource is as it is.
+type Explanation struct {
+	Address resource.Address `json:"address"`
+	Values  []Sourced        `json:"values"`
+	Derived []Sourced        `json:"derived"`
+}
+
+// Sourced is a value or a derived thing, with where it comes from.
+type Sourced struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Source string `json:"source"`
+	// Overrides are the values that it has replaced, the latest first.
+	Overrides []Sourced `json:"overrides,omitempty"`
+}
+
+// Explain returns the explanation of a service, a VM, a firewall or a record set
+// of a valid environment, or nil if it has no such thing.
+func Explain(t *tree.Tree, env string, a resource.Address) *Explanation {
+	r := newRenderer(t, env)
+	r.render()
+	e := &Explanation{Address: a, Values: []Sourced{}, Derived: []Sourced{}}
+	switch s, v := r.services[a.Name()], r.vms[a.Name()]; {
+	case a.Kind() == resource.KindService && s != nil:
+		r.explainService(e, s)
+	case a.Kind() == resource.KindVM && v != nil:
+		e.Values = append(leaves(v.node, nil), r.unsets("vm", v.Name)...)
+		fallthrough
+	case a.Kind() == resource.KindFirewall && v != nil:
+		r.explainRules(e, func(on *vm, _ rule) bool { return on == v })
+	default:
+		if r.explainRecords(e, func(set resource.RecordSet) bool { return set.Address() == a }); len(e.Derived) == 0 {
+			return nil
+		}
+	}
+	return e
+}
+
+// leaves returns the values below a merged node, as they are written.
+func leaves(n *tree.Node, path []string) (values []Sourced) {
+	if n.Kind == tree.Table {
+		for _, key := range n.Keys() {
+			values = append(values, leaves(n.Get(key), append(path, key))...)
+		}
+		return values
+	}
+	value := Sourced{Key: strings.Join(path, "."), Value: written(n), Source: n.Pos.String()}
+	for old := n.Over; old != nil; old = old.Over {
+		value.Overrides = append(value.Overrides, Sourced{Key: value.Key, Value: written(old), Source: old.Pos.String()})
+	}
+	return []Sourced{value}
+}
+
+func written(n *tree.Node) string {
+	if n.Kind != tree.List {
+		return n.Text
+	}
+	items := make([]string, len(n.Items))
+	for i, item := range n.Items {
+		items[i] = strconv.Quote(item.Text)
+	}
+	return "[" + strings.Join(items, ",") + "]"
+}
+
+func (r *renderer) unsets(table, name string) (values []Sourced) {
+	if list := r.overlay.Get(table, name, "unset"); list != nil {
+		for _, item := range list.Items {
+			values = append(values, Sourced{Key: item.Text, Value: "(unset)", Source: item.Pos.String()})
+		}
+	}
+	return values
+}
+
+func (r *renderer) explainService(e *Explanation, s *service) {
+	shown := s.Fill(resource.Hole.String)
+	final := shown.Flatten()
+	if s.behind == nil {
+		e.Values = append(leaves(s.node, nil), r.unsets("service", s.Name)...)
+	}
+	for i := range e.Values {
+		v := &e.Values[i]
+		rendered, sent := final[v.Key]
+		delete(final, v.Key)
+		if pin := r.pinsNode.Get(s.Name); v.Key == "image" && pin != nil {
+			*v = Sourced{v.Key, rendered, pin.Pos.String(), append([]Sourced{{Key: v.Key, Value: v.Value, Source: v.Source}}, v.Overrides...)}
+		} else if sent && rendered != v.Value {
+			v.Value, v.Source = rendered, v.Source+", written as "+v.Value
+		}
+	}
+	for key, value := range final {
+		source := cmp.Or(s.Cause, "default")
+		if key == "host_port" || key == "extra_ports" {
+			source = "derived, as below"
+		} else if pin := r.pinsNode.Get(s.Name); key == "image" && pin != nil {
+			source = pin.Pos.String()
+		}
+		e.Values = append(e.Values, Sourced{Key: key, Value: value, Source: source})
+	}
+	slices.SortStableFunc(e.Values, func(a, b Sourced) int { return cmp.Compare(a.Key, b.Key) })
+
+	if s.Held != "" {
+		e.derive("held", s.Held, s.node.At("image").String())
+	}
+	for _, b := range s.bindings {
+		if b.derived {
+			e.derive("published port", b.String(), b.at.String())
+		}
+	}
+	involves := func(other *service) bool { return other != nil && (other == s || other.behind == s) }
+	for _, f := range r.ordered {
+		if f.behind == s {
+			e.derive(string(resource.KindService.Address(f.Name)), "a forwarder on "+f.machine, f.Cause)
+		}
+	}
+	r.explainRules(e, func(_ *vm, rule rule) bool { return involves(rule.target) || involves(rule.from) })
+	r.explainRecords(e, func(set resource.RecordSet) bool { return involves(r.services[set.For]) })
+}
+
+func (e *Explanation) derive(key, value, source string) {
+	if !slices.ContainsFunc(e.Derived, func(o Sourced) bool { return o.Key == key && o.Value == value && o.Source == source }) {
+		e.Derived = append(e.Derived, Sourced{Key: key, Value: value, Source: source})
+	}
+}
+
+func (r *renderer) explainRules(e *Explanation, concerns func(*vm, rule) bool) {
+	for _, v := range r.sortedVMs() {
+		for _, rule := range v.rules {
+			if concerns(v, rule) {
+				e.derive(string(resource.KindFirewall.Address(v.Name)), rule.String(), rule.at.String())
+			}
+		}
+	}
+}
+
+func (r *renderer) explainRecords(e *Explanation, concerns func(resource.RecordSet) bool) {
+	for _, z := range r.env.Zones {
+		for _, set := range z.Sets {
+			for _, record := range set.Records {
+				if concerns(set) {
+					e.derive(string(set.Address()), record.String(), set.Cause)
+				}
+			}
+		}
+	}
+}
