@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path"
@@ -150,22 +151,66 @@ func Write(dir, env string, files []File) error {
 		return err
 	}
 	defer root.Close()
-	out := path.Join(OutDir, env)
-	if err := root.RemoveAll(out); err != nil {
-		return err
-	}
-	made := map[string]bool{}
-	for _, f := range files {
-		name := path.Join(out, f.Name)
-		if folder := path.Dir(name); !made[folder] {
-			if err := root.MkdirAll(folder, 0o777); err != nil {
-				return err
-			}
-			made[folder] = true
-		}
-		if err := root.WriteFile(name, []byte(f.Text), 0o666); err != nil {
+	return replaceFolder(root, path.Join(OutDir, env), files)
+}
+
+// replaceFolder makes a folder hold the files and nothing else. It opens each
+// folder once, because a Root walks the whole of every path that it is given.
+func replaceFolder(parent *os.Root, name string, files []File) error {
+	if info, err := parent.Lstat(name); err == nil && !info.IsDir() { // a link may lead to the tree's own files
+		if err := parent.Remove(name); err != nil {
 			return err
 		}
 	}
-	return root.MkdirAll(out, 0o777)
+	if err := parent.MkdirAll(name, 0o777); err != nil {
+		return err
+	}
+	folder, err := parent.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+
+	missing, below := map[string]string{}, map[string][]File{}
+	for _, f := range files {
+		if first, rest, nested := strings.Cut(path.Clean(f.Name), "/"); nested {
+			below[first] = append(below[first], File{Name: rest, Text: f.Text})
+		} else {
+			missing[first] = f.Text
+		}
+	}
+	entries, err := fs.ReadDir(folder.FS(), ".")
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		// Reading a file costs a fraction of deleting it and making it again.
+		if text, wanted := missing[e.Name()]; wanted && holds(folder, e, text) {
+			delete(missing, e.Name())
+		} else if below[e.Name()] == nil {
+			if err := folder.RemoveAll(e.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	for name, text := range missing {
+		if err := folder.WriteFile(name, []byte(text), 0o666); err != nil {
+			return err
+		}
+	}
+	for name, files := range below {
+		if err := replaceFolder(folder, name, files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holds reports whether an entry of the folder is a regular file with that text.
+func holds(folder *os.Root, e fs.DirEntry, text string) bool {
+	if !e.Type().IsRegular() {
+		return false
+	}
+	data, err := folder.ReadFile(e.Name())
+	return err == nil && string(data) == text
 }

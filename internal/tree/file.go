@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -22,32 +24,29 @@ const MaxFileSize = 4 << 20
 // ReadFile returns the bytes of a file of the tree. Its error completes the
 // sentence "the file ...".
 func (t *Tree) ReadFile(name string) ([]byte, error) {
-	// Stat comes first because opening a named pipe would block.
-	info, err := t.stat(name)
+	if name = path.Clean(name); !fs.ValidPath(name) {
+		return nil, errOutside
+	}
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	f, err := t.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	defer f.Close()
+	info, err := f.Stat()
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, unreadable(err)
 	case !info.Mode().IsRegular():
 		return nil, errors.New("is not a regular file")
 	case info.Size() > MaxFileSize:
 		return nil, fmt.Errorf("is larger than %d MiB", MaxFileSize>>20)
 	}
-	data, err := fs.ReadFile(t.fsys, path.Clean(name))
-	if err != nil {
+	data := make([]byte, info.Size())
+	if _, err := io.ReadFull(f, data); err != nil {
 		return nil, unreadable(err)
 	}
 	return data, nil
-}
-
-func (t *Tree) stat(name string) (fs.FileInfo, error) {
-	if name = path.Clean(name); !fs.ValidPath(name) {
-		return nil, errOutside
-	}
-	info, err := fs.Stat(t.fsys, name)
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	return info, nil
 }
 
 var errOutside = errors.New("leads out of the tree")
@@ -137,8 +136,11 @@ func (t *Tree) list(dir string) (folders, files []string) {
 
 // LeadsOut reports whether a name, or a link on its way, leaves the tree.
 func (t *Tree) LeadsOut(name string) bool {
-	_, err := t.stat(name)
-	return errors.Is(err, errOutside)
+	if name = path.Clean(name); !fs.ValidPath(name) {
+		return true
+	}
+	_, err := t.root.Stat(name)
+	return err != nil && errors.Is(unreadable(err), errOutside)
 }
 
 // WriteFile puts a file into the tree, whole or not at all.
