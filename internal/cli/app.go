@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -31,7 +32,7 @@ type App struct {
 	// Dir is the working directory; "" is that of the process.
 	Dir string
 	// Interrupts, if set, delivers Ctrl-C.
-	Interrupts <-chan os.Signal
+	Interrupts chan os.Signal
 	// Pace, if set, replaces the pauses between retries and polls, for servers
 	// that answer at once.
 	Pace time.Duration
@@ -113,6 +114,7 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.PersistentFlags().BoolVar(&a.allowPlain, "allow-plain-http", false, "send credentials over plain HTTP to a public address")
 	root.PersistentFlags().BoolVar(&a.acceptNewKeys, "accept-new-host-keys", false, "trust an SSH host key for which nothing vouches")
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() }
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", fmt.Sprintf(".FlagUsagesWrapped %d", a.out.Width)))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
 	})

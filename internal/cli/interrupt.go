@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"os/signal"
 	"sync/atomic"
 )
 
@@ -29,6 +30,7 @@ func (a *App) watchInterrupts(ctx context.Context) (context.Context, context.Can
 	}
 	go func() {
 		defer cancel(errInterrupted)
+		defer signal.Stop(a.Interrupts) // so that one more ends even a command that is stuck
 		if !interrupted() {
 			return
 		}

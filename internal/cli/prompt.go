@@ -28,17 +28,27 @@ func (a *App) needTerminal(yes bool) error {
 // ask returns the line that the operator types.
 func (a *App) ask(ctx context.Context, question string) (string, error) {
 	a.log.Printf("\n%s ", question)
-	answer := make(chan string, 1)
+	line, err := interruptible(ctx, func() ([]byte, error) { return bufio.NewReader(a.Stdin).ReadBytes('\n') })
+	if err != nil {
+		a.log.Printf("\n")
+	}
+	return strings.TrimSpace(string(line)), context.Cause(ctx)
+}
+
+// interruptible gives up on a read of standard input when the context ends.
+func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	ended := make(chan error, 1)
 	go func() {
-		line, _ := bufio.NewReader(a.Stdin).ReadString('\n')
-		answer <- strings.TrimSpace(line)
+		var err error
+		data, err = read()
+		ended <- err
 	}()
 	select {
-	case line := <-answer:
-		return line, nil
+	case err := <-ended:
+		return data, err
 	case <-ctx.Done():
-		a.log.Printf("\n")
-		return "", context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 }
 

@@ -128,7 +128,7 @@ func (a *App) sealBootstrap(t *tree.Tree, env *resource.Environment, values secr
 	return t.WriteFile(env.Secrets.Bootstrap+".names", []byte(strings.Join(slices.Sorted(maps.Keys(values)), "\n")+"\n"))
 }
 
-func (a *App) setSecret(_ context.Context, t *tree.Tree, env *resource.Environment, args []string) error {
+func (a *App) setSecret(ctx context.Context, t *tree.Tree, env *resource.Environment, args []string) error {
 	name := args[0]
 	if err := resource.CheckSecretName(name); err != nil {
 		return resource.Hint(fmt.Errorf("the argument is not the name of a secret: %w", err), "The value goes on standard input.")
@@ -139,7 +139,7 @@ func (a *App) setSecret(_ context.Context, t *tree.Tree, env *resource.Environme
 	if err != nil {
 		return err
 	}
-	if values[name], err = a.readSecret(name); err != nil {
+	if values[name], err = a.readSecret(ctx, name); err != nil {
 		return err
 	}
 	old, _ := t.ReadFile(env.Secrets.Bootstrap)
@@ -153,15 +153,19 @@ func (a *App) setSecret(_ context.Context, t *tree.Tree, env *resource.Environme
 	return nil
 }
 
-func (a *App) readSecret(name string) (value secret.Value, err error) {
+func (a *App) readSecret(ctx context.Context, name string) (value secret.Value, err error) {
 	const limit = 1 << 20
 	var data []byte
 	if a.interactive() {
+		fd := int(a.Stdin.(*os.File).Fd())
+		if state, err := term.GetState(fd); err == nil {
+			defer term.Restore(fd, state) //nolint:errcheck // it turns the echo on again after Ctrl-C
+		}
 		a.log.Printf("Value of %s: ", name)
-		data, err = term.ReadPassword(int(a.Stdin.(*os.File).Fd()))
+		data, err = interruptible(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
 		a.log.Printf("\n")
 	} else {
-		data, err = io.ReadAll(io.LimitReader(a.Stdin, limit+1))
+		data, err = interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.Stdin, limit+1)) })
 	}
 	text := string(data)
 	if line, rest, _ := strings.Cut(text, "\n"); rest == "" {

@@ -220,9 +220,12 @@ func (p Printer) change(c resource.Change) {
 		if f.Note != "" {
 			note = "  (" + harmless(f.Note) + ")"
 		}
-		// A value is never broken, so that it can be copied, but its parts get a line each.
+		// On a narrow terminal the parts get a line each, and a long one breaks at its spaces.
 		if tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }; tooLong(line) && sign == "~" && *f.Old != *f.New {
 			line = fmt.Sprintf("%s:\n             %s\n          -> %s", value(f.Name), value(*f.Old), value(*f.New))
+		} else if tooLong(line) {
+			p.paragraph("      "+p.paint(s, sign)+" ", 8, 10, line+note)
+			continue
 		} else if note != "" && tooLong(line+note) {
 			line += "\n        "
 		}

@@ -43,16 +43,21 @@ func (p Printer) Status(status resource.Status) {
 		p.Printf("\n")
 		p.Table(rows)
 	}
-	if len(status.Services) > 0 {
-		rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE", "LAST FAILURE", ""}}
-		for _, s := range status.Services {
-			failure := "-"
-			if s.LastFailure != nil {
-				failure = s.LastFailure.String()
-			}
-			rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, s.Image, failure, s.Note})
+	// What is wrong goes below the table, which would not fit a terminal with it.
+	var remarks resource.Diff
+	rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE"}}
+	for _, s := range status.Services {
+		rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, s.Image})
+		if s.LastFailure != nil {
+			remarks.Noticef(resource.KindService.Address(s.Name), "last failure: %s", s.LastFailure)
 		}
+		if s.Note != "" {
+			remarks.Noticef(resource.KindService.Address(s.Name), "%s", s.Note)
+		}
+	}
+	if len(rows) > 1 {
 		p.Printf("\n")
 		p.Table(rows)
 	}
+	p.Notices("Notices", remarks.Notices)
 }
