@@ -105,8 +105,8 @@ func TestCommandsInTheDocs(t *testing.T) {
 				} else if strings.HasPrefix(command, "orca apply --env") {
 					command += " --yes"
 				}
-				cmd := exec.Command("sh", "-c", command)
-				cmd.Dir, cmd.Env = w.dir, append(w.command().Env, "PATH="+w.dir+"/stubs:"+os.Getenv("PATH"))
+				cmd := exec.Command("sh", "-c", "PATH=$PWD/stubs:$PATH; "+command)
+				cmd.Dir, cmd.Env = w.dir, w.command().Env
 				if out, err := cmd.CombinedOutput(); err != nil {
 					t.Fatalf("%s: %v\n%s", command, err, out)
 				}

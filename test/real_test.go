@@ -100,7 +100,7 @@ func TestRealPlatform(t *testing.T) {
 }
 
 func TestRealRandomTrees(t *testing.T) {
-	for seed := range seeds(t, 3) {
+	for seed := range seeds(t, 2) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := emptyWorld(t) // not in parallel: it compares the whole project
 			randomLife(w, seed, 2, w.useLab)

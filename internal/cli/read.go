@@ -177,6 +177,11 @@ func (s *session) compare() *plan.Plan {
 		}
 		diffs = append(diffs, diff)
 	}
+	for _, vm := range s.run.Env.VMs {
+		if env := s.run.Env; env.SSH != nil && s.run.Facts.State(vm.Name) == resource.Unborn && len(env.Cloud.SSHKeys) == 0 {
+			notes.Noticef(resource.KindVM.Address(vm.Name), "[cloud] ssh_keys is empty, so unless the image has a key, nobody can log in to the new server")
+		}
+	}
 	if s.sealed != nil && !errors.Is(s.sealed, errNotUp) {
 		notes.Noticef("", "what needs a secret from Infisical is compared once that can be read")
 	}

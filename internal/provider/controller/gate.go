@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"yourplatform.com/orca/internal/resource"
-	"yourplatform.com/orca/internal/transport"
 )
 
 // gate returns once a service has been healthy for the whole settle time. A
@@ -142,55 +139,4 @@ func (p *Provider) regate(ctx context.Context, name string, progress func(string
 		return errors.Join(err, p.store.record(ctx, r))
 	}
 	return err
-}
-
-// AwaitReturn returns once a VM that has just started is back on the controller.
-func (p *Provider) AwaitReturn(ctx context.Context, vm string) error {
-	return p.awaitNode(ctx, vm, true, func(string) {})
-}
-
-// awaitNode returns once the controller can deploy to the VM. With anew, only a
-// heartbeat from now on counts, and not one from before the VM went down.
-func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress func(string)) error {
-	var since time.Time
-	return p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) {
-		c, err := p.client.cluster(ctx)
-		if _, silent := errors.AsType[*url.Error](err); silent && anew {
-			return "the controller to answer", nil
-		} else if err != nil {
-			return "", err
-		}
-		if anew && since.IsZero() {
-			since = c.now
-		}
-		if why, _ := c.unready(vm); why != "" {
-			return "its node: " + why, nil
-		}
-		if !c.onMaster(vm) && slices.ContainsFunc(c.Nodes, func(n node) bool { return n.matches(vm) && n.Heartbeat.Before(since) }) {
-			return "its node to report again", nil
-		}
-		return "", nil
-	}, progress)
-}
-
-// poll calls check until it fails or has nothing more to wait for.
-func (p *Provider) poll(ctx context.Context, timeout time.Duration, check func() (waitingFor string, err error), progress func(string)) error {
-	// Several looks within the settle time, and at most one a second in a long wait.
-	pause := min(max(p.run.Env.Controller.Settle/5, cmp.Or(p.cfg.Pace, 50*time.Millisecond)), time.Second)
-	var last string
-	for start := time.Now(); ; {
-		waitingFor, err := check()
-		switch {
-		case err != nil || waitingFor == "":
-			return err
-		case time.Since(start) > timeout:
-			return fmt.Errorf("gave up after %s of waiting for %s", timeout, waitingFor)
-		case waitingFor != last:
-			last = waitingFor
-			progress("waiting for " + waitingFor)
-		}
-		if err := transport.Sleep(ctx, max(pause, min(time.Since(start)/20, time.Second))); err != nil {
-			return err
-		}
-	}
 }

@@ -7,8 +7,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -20,7 +18,6 @@ import (
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
-	"yourplatform.com/orca/internal/transport"
 )
 
 // Config says how to reach a controller and what goes with it.
@@ -113,68 +110,10 @@ func (p *Provider) readCluster(ctx context.Context) (err error) {
 	return p.cluster.check(p.run.Env)
 }
 
-// survey reads the services and their receipts, which takes no secret.
-func (p *Provider) survey(ctx context.Context) (err error) {
-	if err := p.readCluster(ctx); err != nil {
-		return err
-	}
-	if p.services, err = p.client.services(ctx); err != nil {
-		return err
-	}
-	p.store, err = readStore(ctx, p.client)
-	return err
-}
-
-// Survey returns what the controller has of each service of ours.
-func (p *Provider) Survey(ctx context.Context) (map[string]resource.Deployed, error) {
-	if err := p.survey(ctx); err != nil {
-		return nil, err
-	}
-	return p.Deployed(), nil
-}
-
-// Salt returns the controller's salt, which is empty until it holds a secret of ours.
-func (p *Provider) Salt() secret.Value {
-	if p.store == nil {
-		return secret.Value{}
-	}
-	return secret.New(p.store.salt)
-}
-
 // Blank stands in for Read where the controller is yet to be installed.
 func (p *Provider) Blank() {
 	p.cluster, p.store = &cluster{blank: true}, &store{}
 	p.services, p.users, p.previous = nil, nil, nil
-}
-
-// State reports whether the controller has a service, and whether that has been seen healthy and runs.
-func (p *Provider) State(service string) (exists, up bool) {
-	r, _ := p.store.receipt(service)
-	return p.Has(service), p.Has(service) && p.services[service].State == running && !r.pending
-}
-
-// Has reports whether Read found the service.
-func (p *Provider) Has(service string) bool { return p.services[service] != nil }
-
-// Expects reports whether a VM has a node, or is about to need one.
-func (p *Provider) Expects(vm string) bool {
-	return p.cluster != nil && !p.cluster.blank &&
-		(slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) }) || len(p.run.Env.ServicesOn(vm)) > 0)
-}
-
-// Logs returns a service's log, which may hold secrets.
-func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bool) (io.ReadCloser, error) {
-	if err := p.readCluster(ctx); err != nil {
-		return nil, err
-	}
-	if follow {
-		ctx = transport.Streaming(ctx)
-	}
-	resp, err := p.client.request(ctx, http.MethodGet, fmt.Sprintf("%s/logs?tail=%d&follow=%t", servicePath(service), tail, follow), nil)
-	if err != nil {
-		return nil, err
-	}
-	return resp.Body, nil
 }
 
 // wanted returns the services that the run is to make match.
