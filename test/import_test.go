@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -31,12 +30,13 @@ func importStory(w *world, use func(env string)) {
 	p.setRecord(zone, "_acme-challenge.import.test.", "TXT", `"token"`)
 	w.expect(w.run("plan"), 1, "orca import --env prod dns/www.import.test/A")
 
-	before := p.snapshot(zone)
 	w.expect(w.run("import", "network"), 1, `network "pet-net"`, `"made by hand"`, `router "pet-router"`, "It matches the tree", "Add --yes")
 	w.expect(w.run("import", "vm/new", "--yes"), 1, "does not ask for vm/new")
 	w.expect(w.run("import", "vm/old", "nobody", "--yes"), 1, "no server that fits nobody")
-	if !maps.Equal(p.snapshot(zone), before) {
-		w.t.Fatalf("an import that was not confirmed changed something")
+	for _, collection := range []string{"networks", "subnets", "routers", "ports", "floatingips", "servers", "volumes"} {
+		if marked := p.ours(collection); len(marked) > 0 {
+			w.t.Fatalf("an import that was not confirmed has marked %v", marked)
+		}
 	}
 	w.must("import", "network", "--yes")
 	w.expect(w.run("import", "vm/old", "--yes"), 0, server, volume, floating, "flavor: m2.tiny -> m2c.tiny", "- security_group: default")
