@@ -182,7 +182,8 @@ func (s *session) newOpenStack() *openstack.Provider {
 	}
 	client := func(config *tls.Config) *http.Client { // never through the tunnel, which depends on the cloud
 		options := s.app.transportOptions()
-		options.TLS = config
+		// A busy Neutron that is given more than it can work on leaves some unanswered.
+		options.TLS, options.InFlight = config, 8
 		return transport.New(options)
 	}
 	return openstack.New(openstack.Config{Getenv: s.app.Getenv, HTTP: client(nil), HTTPWithTLS: client, Poll: s.app.Pace, AwaitNode: func(ctx context.Context, vm string) error {

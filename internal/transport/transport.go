@@ -5,17 +5,20 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -34,6 +37,9 @@ type Options struct {
 	AllowPlain bool
 	// Tunnel, if set, is asked first for each connection. It returns nil to decline.
 	Tunnel func(ctx context.Context, address string) (net.Conn, error)
+	// InFlight, if set, bounds the requests under way. The timeout of one that
+	// has to wait starts with its turn.
+	InFlight int
 	// Backoff is the pause before the first retry. Default: 200 ms.
 	Backoff time.Duration
 	// Log, if set, is told of each request. It is given no header and no body.
@@ -59,7 +65,7 @@ func New(o Options) *http.Client {
 			tunnel(plain, o.Tunnel)
 		}
 	}
-	return &http.Client{Transport: &roundTripper{o, base, plain}, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: &roundTripper{o, base, plain, semaphore.NewWeighted(int64(cmp.Or(o.InFlight, math.MaxInt)))}, CheckRedirect: checkRedirect}
 }
 
 func tunnel(t *http.Transport, via func(context.Context, string) (net.Conn, error)) {
@@ -104,6 +110,7 @@ func Streaming(ctx context.Context) context.Context { return context.WithValue(c
 type roundTripper struct {
 	Options
 	secure, plain *http.Transport
+	turns         *semaphore.Weighted
 }
 
 func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -137,6 +144,10 @@ func (t *roundTripper) base(req *http.Request) *http.Transport {
 
 // once sends the request and reads all of the answer.
 func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) {
+	if err := t.turns.Acquire(req.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer t.turns.Release(1)
 	timeout, ok := req.Context().Value(timeoutKey{}).(time.Duration)
 	if !ok {
 		timeout = defaultTimeout

@@ -94,12 +94,19 @@ type inventory struct {
 func (a *api) inventory(ctx context.Context) (*inventory, error) {
 	var inv inventory
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) { inv.networks, err = a.networks.list(ctx); return err })
-	g.Go(func() (err error) { inv.subnets, err = a.subnets.list(ctx); return err })
-	g.Go(func() (err error) { inv.routers, err = a.routers.list(ctx); return err })
-	g.Go(func() (err error) { inv.groups, err = a.groups.list(ctx); return err })
-	g.Go(func() (err error) { inv.ports, err = a.ports.list(ctx); return err })
-	g.Go(func() (err error) { inv.ips, err = a.ips.list(ctx); return err })
+	g.Go(func() (err error) {
+		// A service has Keystone check a new token once for each request that it
+		// gets before the first check is done. So one list goes ahead of the others.
+		if inv.networks, err = a.networks.list(ctx); err != nil {
+			return err
+		}
+		g.Go(func() (err error) { inv.subnets, err = a.subnets.list(ctx); return err })
+		g.Go(func() (err error) { inv.routers, err = a.routers.list(ctx); return err })
+		g.Go(func() (err error) { inv.groups, err = a.groups.list(ctx); return err })
+		g.Go(func() (err error) { inv.ports, err = a.ports.list(ctx); return err })
+		g.Go(func() (err error) { inv.ips, err = a.ips.list(ctx); return err })
+		return nil
+	})
 	g.Go(func() (err error) { inv.servers, err = a.servers.list(ctx); return err })
 	g.Go(func() (err error) { inv.volumes, err = a.volumes.list(ctx); return err })
 	if err := g.Wait(); err != nil {
