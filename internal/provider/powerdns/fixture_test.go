@@ -7,13 +7,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	pdns "github.com/joeig/go-powerdns/v3"
 	"pgregory.net/rapid"
 
 	"yourplatform.com/orca/internal/provider/powerdns"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/zone"
 )
@@ -46,7 +46,7 @@ type fixture struct {
 
 func newFixture(t tester, s server) *fixture {
 	f := &fixture{tester: t, server: s, zone: strings.ToLower(rand.Text()) + ".test"}
-	f.hand = pdns.New(s.url, "", pdns.WithAPIKey(s.key), pdns.WithHTTPClient(&http.Client{Transport: patient{}}))
+	f.hand = pdns.New(s.url, "", pdns.WithAPIKey(s.key), pdns.WithHTTPClient(&http.Client{Transport: sandbox.Patient{}}))
 	t.Cleanup(func() { f.drop(f.zone) })
 	return f
 }
@@ -62,7 +62,7 @@ func (f *fixture) RoundTrip(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 	}
-	return patient{}.RoundTrip(req)
+	return sandbox.Patient{}.RoundTrip(req)
 }
 
 func (f *fixture) must(err error) {
@@ -222,23 +222,5 @@ func (f *fixture) expectError(err error, want string) {
 	f.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), f.key) {
 		f.Errorf("got the error %v, want one with %q and without the key", err, want)
-	}
-}
-
-// patient sends a request again after a 500, which the real server gives while
-// the tests of another package have its database locked.
-type patient struct{}
-
-func (patient) RoundTrip(req *http.Request) (*http.Response, error) {
-	for try := 1; ; try++ {
-		resp, err := http.DefaultTransport.RoundTrip(req)
-		if err != nil || resp.StatusCode != http.StatusInternalServerError || try == 30 {
-			return resp, err
-		}
-		resp.Body.Close()
-		time.Sleep(time.Duration(try) * 10 * time.Millisecond)
-		if req = req.Clone(req.Context()); req.GetBody != nil {
-			req.Body, _ = req.GetBody()
-		}
 	}
 }

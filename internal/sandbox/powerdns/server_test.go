@@ -9,7 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
+
+	"yourplatform.com/orca/internal/sandbox"
 )
 
 func replace(name, typ string, contents ...string) string {
@@ -39,7 +40,7 @@ func TestHabits(t *testing.T) {
 		fill := strings.NewReplacer("ZONE", zone).Replace
 		req, _ := http.NewRequest(method, url+"/api/v1/servers/"+fill(path), strings.NewReader(fill(body)))
 		req.Header.Set("X-API-Key", key)
-		resp, err := patient{}.RoundTrip(req)
+		resp, err := sandbox.Patient{}.RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -129,22 +130,4 @@ func TestHabits(t *testing.T) {
 	defer func(right string) { key = right }(key)
 	key = "wrong"
 	send("GET", path, "", 401)
-}
-
-// patient sends a request again after a 500, which the real server gives while
-// the tests of another package have its database locked.
-type patient struct{}
-
-func (patient) RoundTrip(req *http.Request) (*http.Response, error) {
-	for try := 1; ; try++ {
-		resp, err := http.DefaultTransport.RoundTrip(req)
-		if err != nil || resp.StatusCode != http.StatusInternalServerError || try == 30 {
-			return resp, err
-		}
-		resp.Body.Close()
-		time.Sleep(time.Duration(try) * 10 * time.Millisecond)
-		if req = req.Clone(req.Context()); req.GetBody != nil {
-			req.Body, _ = req.GetBody()
-		}
-	}
 }
