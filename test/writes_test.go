@@ -42,6 +42,13 @@ func (w *world) shape() []string {
 	return lines
 }
 
+func (w *world) hasShape(want []string) {
+	w.t.Helper()
+	if got := w.shape(); !slices.Equal(got, want) {
+		w.t.Fatalf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
 // update edits the shop so that each system has something to create, change and delete.
 func (w *world) update() (flags []string) {
 	w.setSecret("SESSION_KEY", "rotated")
@@ -54,6 +61,14 @@ func (w *world) update() (flags []string) {
 	w.replace("overlays/prod/overlay.toml", "replicas = 2", "replicas = 3")
 	w.replace("manifests/vm-edge/reports.toml", `"placeholder"`, "\"reports:1\"\nport = 80\ndomain = \"reports.${var.domain}\"")
 	return []string{"--prune"}
+}
+
+// scenarios returns ways to make an apply due, each of which returns its flags.
+func scenarios() map[string]func(*world) []string {
+	return map[string]func(*world) []string{
+		"from nothing": func(*world) []string { return nil },
+		"update":       func(w *world) []string { w.must("apply", "--yes"); return w.update() },
+	}
 }
 
 // failWrite applies while write number n goes wrong, and reports whether there were that many.
@@ -83,11 +98,7 @@ func (w *world) failWrite(n int, fault sandbox.Fault, kill bool, flags []string)
 // Whichever write goes wrong, and however, the next apply finishes the job.
 func TestEveryWriteCanFail(t *testing.T) {
 	t.Parallel()
-	scenarios := map[string]func(*world) []string{
-		"from nothing": func(*world) []string { return nil },
-		"update":       func(w *world) []string { w.must("apply", "--yes"); return w.update() },
-	}
-	for name, prepare := range scenarios {
+	for name, prepare := range scenarios() {
 		for _, mishap := range []struct {
 			name  string
 			fault sandbox.Fault
@@ -106,9 +117,7 @@ func TestEveryWriteCanFail(t *testing.T) {
 						hit := w.failWrite(n, mishap.fault, mishap.kill, flags)
 						w.must("apply", append(flags, "--yes")...)
 						w.must("plan", append(flags, "--detailed-exitcode")...)
-						if got := w.shape(); !slices.Equal(got, want) {
-							t.Fatalf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
-						}
+						w.hasShape(want)
 						reached = hit
 					})
 					if !reached {
@@ -118,6 +127,58 @@ func TestEveryWriteCanFail(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The cloud may carry out a killed run's write just ahead of the same write of
+// the next run, which still finishes the job. Servers are looked for beforehand.
+func TestEveryCloudWriteCanComeLate(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range scenarios() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			reference := newWorld(t, "shop")
+			reference.converge(prepare(reference)...)
+			want := reference.shape()
+			for n, left := 0, -1; left < 0; n++ {
+				w := newWorld(t, "shop")
+				flags := prepare(w)
+				left = n
+				w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
+					if r.System == "openstack" && r.Writes() && !strings.HasSuffix(r.Path, "/servers") {
+						if left--; left == -1 {
+							return sandbox.Twice
+						}
+					}
+					return sandbox.None
+				})
+				w.converge(flags...)
+				if w.hasShape(want); left >= 0 {
+					t.Logf("%d writes", n)
+				}
+			}
+		})
+	}
+}
+
+func TestARefusalThatRepeatsEndsTheRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "shop")
+	tries := 0
+	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
+		if strings.Contains(r.Path, "/quotas/") {
+			w.Cloud.SetQuota("floatingip", 1)
+		} else if r.Writes() && strings.HasSuffix(r.Path, "/floatingips") {
+			w.Cloud.SetQuota("floatingip", 0)
+			tries++
+		}
+		return sandbox.None
+	})
+	w.expect(w.run("apply", "--yes"), 1, "Planning anew", "409 Conflict: Quota exceeded", "1 failed")
+	if w.Tap.Intercept(nil); tries != 2 {
+		t.Errorf("%d tries", tries)
+	}
+	w.Cloud.SetQuota("floatingip", 1)
+	w.converge()
 }
 
 // The first Ctrl-C lets the deploy under way finish, and starts no other.

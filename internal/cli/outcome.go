@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,8 @@ type outcome struct {
 
 	app    *App
 	format string
+	// conflicts are the failures of the last round, if each was a resource.ErrConflict.
+	conflicts []apply.Result
 }
 
 // newOutcome shows the plan. JSON is one document, which has to wait for the
@@ -40,10 +43,14 @@ func (o *outcome) extend(later *plan.Plan, postponed func(resource.Change) bool)
 	unseen = later.Part(func(c resource.Change) bool { return !has(o.Changes, c) })
 	unseen.Notices = nil
 	o.Plan = o.Part(func(c resource.Change) bool {
-		return has(later.Changes, c) || postponed(c) || slices.ContainsFunc(o.Results, func(r apply.Result) bool { return r.Address == c.Address })
+		return has(later.Changes, c) || postponed(c) || hasResult(o.Results, c)
 	})
 	o.Changes = append(o.Changes, unseen.Changes...)
 	return unseen
+}
+
+func hasResult(results []apply.Result, c resource.Change) bool {
+	return slices.ContainsFunc(results, func(r apply.Result) bool { return r.Address == c.Address })
 }
 
 // approve returns what keeps the plan from being carried out.
@@ -92,7 +99,12 @@ func (a *App) carryOut(ctx context.Context, s *session, p *plan.Plan, o *outcome
 	a.guard.writing.Store(true)
 	a.log.Printf("\n")
 	applier := apply.Applier{Providers: s.providers, Observer: &report.Progress{Printer: a.log, Redact: a.redactor.Redact}, Stop: a.guard.stop}
-	results := apply.Results(applier.Apply(ctx, p), a.redactor.Redact)
+	outcomes := applier.Apply(ctx, p)
+	results := apply.Results(outcomes, a.redactor.Redact)
+	o.conflicts = apply.With(results, apply.Failed)
+	if slices.ContainsFunc(outcomes, func(o apply.Outcome) bool { return o.Status == apply.Failed && !errors.Is(o.Err, resource.ErrConflict) }) {
+		o.conflicts = nil
+	}
 	if o.Results = append(o.Results, results...); len(apply.With(results, apply.Done)) < len(results) {
 		return resource.Hint(fmt.Errorf("the run is incomplete: %s", report.Tally(o.Results)), "The next one goes on from here.")
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/resource"
 )
@@ -14,7 +15,8 @@ import (
 const maxRounds = 10
 
 // rounds carries a plan out. Where one system lives on another it goes from the
-// bottom up, and plans anew after each layer. confirm is asked again only about
+// bottom up, and plans anew after each layer. It also does after a conflict, unless
+// that repeats or the plan was a saved one. confirm is asked again only about
 // what the operator has not seen.
 func (a *App) rounds(ctx context.Context, s *session, p *plan.Plan, out *outcome, confirm func() error) error {
 	for range maxRounds {
@@ -25,17 +27,22 @@ func (a *App) rounds(ctx context.Context, s *session, p *plan.Plan, out *outcome
 		if err := s.forgetHostKeys(part); err != nil {
 			return err
 		}
-		if err := a.carryOut(ctx, s, part, out); err != nil {
+		before, earlier := len(out.Results), out.conflicts
+		err := a.carryOut(ctx, s, part, out)
+		switch {
+		case err != nil && (len(out.conflicts) == 0 || slices.Equal(out.conflicts, earlier) || s.source.Plan != "" || s.run.Stopped()):
 			return err
-		}
-		if len(part.Changes) == len(p.Changes) && len(s.waiting()) == 0 && s.sealed == nil && !s.rebuilds(part) {
+		case err != nil:
+			a.log.Printf("\nSomething may have changed since it was read. Planning anew.\n")
+			out.Results = apply.With(out.Results, apply.Done)
+			part = part.Part(func(c resource.Change) bool { return hasResult(out.Results[before:], c) })
+		case len(part.Changes) == len(p.Changes) && len(s.waiting()) == 0 && s.sealed == nil && !s.rebuilds(part):
 			return s.finish(ctx)
-		} else if s.run.Stopped() {
+		case s.run.Stopped():
 			return resource.ErrInterrupted
 		}
 
 		s.afterRound(part)
-		var err error
 		if p, err = s.plan(ctx); err != nil {
 			return err
 		}

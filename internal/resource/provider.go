@@ -45,6 +45,10 @@ type Run struct {
 // ErrInterrupted is why a change was not tried when the run was stopped.
 var ErrInterrupted = errors.New("the run was interrupted")
 
+// ErrConflict matches the error of a change that may have failed only because the
+// system is no longer as it was read. A new plan can get further.
+var ErrConflict = errors.New("the plan is out of date")
+
 // Stopped reports whether Stop is closed.
 func (r *Run) Stopped() bool {
 	select {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"maps"
@@ -26,7 +27,7 @@ func (r Request) Writes() bool {
 // A Fault is a way in which a request goes wrong.
 type Fault string
 
-// All but the last three leave the simulator untouched.
+// All but the last four leave the simulator untouched.
 const (
 	None       Fault = ""
 	Error      Fault = "error"       // 500
@@ -37,6 +38,7 @@ const (
 	LostAnswer Fault = "lost-answer" // it closes after
 	CutOff     Fault = "cut-off"     // it closes halfway through the body
 	Truncated  Fault = "truncated"   // half the body is sent as if it were all
+	Twice      Fault = "twice"       // it is served twice, as when a killed run had sent it too
 )
 
 // A Tap records requests and can make them fail.
@@ -88,6 +90,12 @@ func (t *Tap) wrap(system string, h http.Handler) http.Handler {
 		case WrongJSON:
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(w, `{"message":"hello"}`)
+		case Twice:
+			body, _ := io.ReadAll(r.Body)
+			for _, to := range []http.ResponseWriter{httptest.NewRecorder(), w} {
+				r.Body = io.NopCloser(bytes.NewReader(body))
+				h.ServeHTTP(to, r)
+			}
 		case Drop:
 			panic(http.ErrAbortHandler)
 		default:

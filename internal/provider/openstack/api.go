@@ -15,8 +15,9 @@ const (
 	novaVersion = "2.47"
 	// patience bounds one wait. A resize copies a whole disk.
 	patience = 45 * time.Minute
-	// searches is how often a create whose answer was lost is looked for.
-	searches = 8
+	// searches is how often a write with an open outcome is looked for. That
+	// takes eight seconds at least, and the longer the slower the cloud answers.
+	searches = 24
 )
 
 // A session is what all calls of one login share.
@@ -110,15 +111,19 @@ func (s session) confirm(ctx context.Context, err error, happened func() (bool, 
 	if code := statusOf(err); err == nil || code >= 400 && code < 500 {
 		return err
 	}
-	var ok bool
+	if ok, _ := s.search(ctx, happened); ok {
+		return nil
+	}
+	return err
+}
+
+// search reports whether a write that the cloud may still be working on takes effect.
+func (s session) search(ctx context.Context, happened func() (bool, error)) (ok bool, err error) {
 	tries := 0
-	failed := s.until(ctx, func() (_ bool, err error) {
+	err = s.until(ctx, func() (_ bool, err error) {
 		tries++
 		ok, err = happened()
 		return ok || tries == searches, err
 	})
-	if failed != nil || !ok {
-		return err
-	}
-	return nil
+	return ok && err == nil, err
 }

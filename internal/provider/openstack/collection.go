@@ -3,7 +3,6 @@ package openstack
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -86,24 +85,6 @@ func (c *collection[T]) idAt(found listing[T], a resource.Address) (string, erro
 		return (*o).id(), nil
 	}
 	return "", fmt.Errorf("%s does not exist yet: apply it first", a)
-}
-
-// sweep removes the objects that have the same mark as one that this session
-// created. No create may be under way.
-func (c *collection[T]) sweep(ctx context.Context, remove func(ctx context.Context, id string) error) error {
-	if len(c.made) == 0 {
-		return nil
-	}
-	now, err := c.list(ctx)
-	for _, twin := range now.twins {
-		a := twin.mark().address
-		for _, id := range []string{twin.ID, (*now.ours[a]).id()} {
-			if made, ok := c.made[a]; ok && id != made {
-				err = errors.Join(err, remove(ctx, id))
-			}
-		}
-	}
-	return err
 }
 
 // delete succeeds if the object is already gone.

@@ -34,12 +34,7 @@ func (p *Provider) Diff() resource.Diff {
 
 	d.checkReplace()
 	d.checkQuota()
-	f := p.found
-	for _, o := range slices.Concat(f.networks.twins, f.subnets.twins, f.routers.twins, f.groups.twins,
-		f.ports.twins, f.ips.twins, f.servers.twins, f.volumes.twins) {
-		d.out.Block(o.mark().address, fmt.Sprintf("two objects carry its mark; one is %q (%s)", o.Name, o.ID),
-			fmt.Sprintf("Delete the copy, or clear its description or its %q metadata.", markKey))
-	}
+	d.diffDoubles()
 	d.takeTurns()
 	return d.out
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,7 +58,9 @@ func (w *world) census() map[string]int {
 	return names
 }
 
-func TestKilledAtEveryRequest(t *testing.T) {
+// eachEdit tests each kind of run. start returns a new world in which that run is
+// due, and want is the census after it.
+func eachEdit(t *testing.T, test func(t *testing.T, start func() *world, want map[string]int)) {
 	t.Parallel()
 	for name, edit := range map[string]func(*world){
 		"create": nil,
@@ -85,36 +86,22 @@ func TestKilledAtEveryRequest(t *testing.T) {
 			}
 			w := start()
 			w.converge()
-			want := w.census()
-			for n := 1; ; n++ {
-				if w = start(); !w.killAfter(n) {
-					break
-				}
-				w.converge()
-				w.equal(w.census(), want)
-			}
+			test(t, start, w.census())
 		})
 	}
 }
 
-func TestALateCreateLeavesNoDouble(t *testing.T) {
-	t.Parallel()
-	w := simulate(t)
-	w.declare(db())
-	// The first copy of each request stands for the one that a killed run had in flight.
-	w.intercept = func(r *http.Request, next roundTrip) (*http.Response, error) {
-		if r.Method == http.MethodPost && slices.Contains([]string{"networks", "routers", "security-groups", "volumes"}, path.Base(r.URL.Path)) {
-			late := r.Clone(r.Context())
-			late.Body, _ = r.GetBody()
-			if resp, err := next(late); err == nil {
-				resp.Body.Close()
+func TestKilledAtEveryRequest(t *testing.T) {
+	eachEdit(t, func(_ *testing.T, start func() *world, want map[string]int) {
+		for n := 1; ; n++ {
+			w := start()
+			if !w.killAfter(n) {
+				break
 			}
+			w.converge()
+			w.equal(w.census(), want)
 		}
-		return next(r)
-	}
-	w.converge()
-	census := w.census()
-	w.equal(fmt.Sprint(census["shop-network"], census["shop-router"], census["shop-db-data"]), "1 1 1")
+	})
 }
 
 func TestAVolumeGoesRightAfterItsServer(t *testing.T) {

@@ -20,6 +20,11 @@ type group struct {
 	Rules []rule `json:"security_group_rules"`
 }
 
+// refersTo reports whether a rule of the group names another as its far end.
+func (g *group) refersTo(other *group) bool {
+	return slices.ContainsFunc(g.Rules, func(r rule) bool { return r.RemoteGroup == other.ID })
+}
+
 type rule struct {
 	ID           string `json:"id"`
 	Description  string `json:"description"`

@@ -38,9 +38,10 @@ type marked interface {
 
 // A listing is a project's objects of one type.
 type listing[T marked] struct {
-	all   []T // by ID
-	ours  map[resource.Address]*T
-	twins []object // those whose mark another one has too
+	all    []T // by ID
+	ours   map[resource.Address]*T
+	twins  []*T     // those whose mark another one has too
+	spares []object // twins that can go: see elect
 }
 
 func index[T marked](all []T, s session) listing[T] {
@@ -51,7 +52,7 @@ func index[T marked](all []T, s session) listing[T] {
 		switch m := o.mark(); {
 		case m.cluster != s.cluster, cmp.Or(o.Project, s.project) != s.project, item.leaving():
 		case l.ours[m.address] != nil:
-			l.twins = append(l.twins, o)
+			l.twins = append(l.twins, &all[i])
 		default:
 			l.ours[m.address] = &all[i]
 		}
@@ -119,6 +120,7 @@ func (a *api) inventory(ctx context.Context) (*inventory, error) {
 	for _, p := range inv.ports.all {
 		slices.Sort(p.Groups)
 	}
+	inv.findSpares()
 	return &inv, nil
 }
 

@@ -13,7 +13,6 @@ package openstack
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -136,6 +135,9 @@ func (p *Provider) apply(ctx context.Context, c resource.Change, progress func(s
 }
 
 func (p *Provider) remove(ctx context.Context, a resource.Address, progress func(string)) error {
+	if err := p.removeSpares(ctx, p.found, func(at resource.Address) bool { return at == a }); err != nil {
+		return err
+	}
 	switch a.Kind() {
 	case resource.KindNetwork:
 		return p.removeNetwork(ctx)
@@ -151,16 +153,6 @@ func (p *Provider) remove(ctx context.Context, a resource.Address, progress func
 		return p.removeServer(ctx, p.found.servers.ours[a], progress)
 	}
 	return fmt.Errorf("%s is not an OpenStack resource", a)
-}
-
-// Finish removes doubles of what this run has created. There is one if a run was
-// killed with a create in flight, which took effect only after Read. For the
-// other types, the second create fails instead, over an address or a port.
-func (p *Provider) Finish(ctx context.Context) error {
-	a := p.api
-	return errors.Join(
-		a.routers.sweep(ctx, a.routers.delete), a.networks.sweep(ctx, a.networks.delete), a.groups.sweep(ctx, a.groups.delete),
-		a.volumes.sweep(ctx, func(ctx context.Context, id string) error { return p.removeVolume(ctx, "", id, func(string) {}) }))
 }
 
 // lockServer keeps a VM's changes from acting on its server at the same time,

@@ -116,17 +116,18 @@ func (p *Provider) resize(ctx context.Context, s *server, flavor string, progres
 }
 
 // whileStopped does some work on a server from wake while it is stopped. One that
-// was running is started again, even if the work fails.
+// was running, now or when it was read, is started again, even if the work fails.
 func (p *Provider) whileStopped(ctx context.Context, vm *resource.VM, s *server, progress func(string), work func() error) (err error) {
-	if s.Status == "SHUTOFF" {
+	if s.Status != "SHUTOFF" {
+		progress("stopping the server")
+		if err := servers.Stop(ctx, p.api.nova, s.ID).Err; err != nil {
+			return explain(err)
+		}
+		if s, err = p.reach(ctx, s.ID, "SHUTOFF", progress); err != nil {
+			return err
+		}
+	} else if !p.found.server(vm.Name).up() {
 		return work()
-	}
-	progress("stopping the server")
-	if err := servers.Stop(ctx, p.api.nova, s.ID).Err; err != nil {
-		return explain(err)
-	}
-	if s, err = p.reach(ctx, s.ID, "SHUTOFF", progress); err != nil {
-		return err
 	}
 	failed := work()
 	if _, err := p.start(ctx, s, progress); failed != nil || err != nil {

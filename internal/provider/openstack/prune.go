@@ -88,7 +88,7 @@ func (d *planner) checkGroupUnused(c *resource.Change, g *group) {
 	}
 	// Neutron would silently delete these rules along with the group.
 	referrer := d.found.groups.find(func(other *group) bool {
-		return !d.found.groups.owns(other) && slices.ContainsFunc(other.Rules, func(r rule) bool { return r.RemoteGroup == g.ID })
+		return !d.found.groups.owns(other) && other.refersTo(g)
 	})
 	if referrer != nil {
 		d.stillUsed(c.Address, fmt.Sprintf("a rule of security group %q", referrer.Name))

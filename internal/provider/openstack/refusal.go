@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
+
+	"yourplatform.com/orca/internal/resource"
 )
 
 // A refusal is an answer with an unexpected status, cut down to what is safe
@@ -20,6 +23,12 @@ type refusal struct {
 
 func (r *refusal) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %d %s: %s", r.request, r.status, http.StatusText(r.status), r.message), ": ")
+}
+
+// Is takes for a conflict all that the cloud says when an object is not in the
+// state that a request needs. Cinder, and Neutron at times, say it with 400.
+func (r *refusal) Is(target error) bool {
+	return target == resource.ErrConflict && slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusConflict}, r.status)
 }
 
 // explain replaces gophercloud's errors that quote a whole answer.

@@ -215,10 +215,14 @@ func (d *planner) usedByServer(a resource.Address, s *server) {
 func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.Change, progress func(string)) error {
 	defer p.lockServer(vm.Name)()
 	s := p.found.server(vm.Name)
-	if c.Action == resource.Update {
+	switch {
+	case c.Action == resource.Update:
 		return p.updateServer(ctx, vm, s.ID, progress)
-	}
-	if s != nil {
+	case s == nil:
+		if err := p.awaitLateServer(ctx, vm, progress); err != nil {
+			return err
+		}
+	default:
 		if err := p.removeServer(ctx, s, progress); err != nil {
 			return err
 		}
@@ -278,7 +282,11 @@ func (p *Provider) readyVolume(ctx context.Context, vm *resource.VM, want resour
 	if err != nil {
 		return "", err
 	}
-	v, err := p.awaitVolume(ctx, id, (*volume).free)
+	taken := func(v *volume) bool { return len(v.Attachments) > 0 && !v.attachedTo(p.found.server(vm.Name)) }
+	v, err := p.awaitVolume(ctx, id, func(v *volume) bool { return v.free() || taken(v) })
+	if err == nil && !v.free() {
+		return "", fmt.Errorf("%w: another server has taken %s", resource.ErrConflict, a)
+	}
 	if err == nil && p.growsInReplace(vm, want) && p.run.Options.Selects(a) {
 		err = p.grow(ctx, v, want.SizeGB, progress)
 	}

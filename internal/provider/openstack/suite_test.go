@@ -2,7 +2,9 @@ package openstack
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -84,7 +86,17 @@ func TestSuiteDrift(t *testing.T) {
 	vm := edge()
 	vm.Volumes = db().Volumes
 	w.declare(vm)
+
+	t.Log("what a killed run has made too is removed")
+	w.intercept = func(r *http.Request, next roundTrip) (*http.Response, error) {
+		if r.Method == http.MethodPost && slices.Contains([]string{"networks", "routers", "security-groups", "volumes"}, path.Base(r.URL.Path)) {
+			w.land(r)
+		}
+		return next(r)
+	}
 	_, p := w.converge()
+	w.intercept = nil
+	w.equal(p.found.spares(), []object{})
 	public := p.found.ip("edge").Address
 
 	t.Log("rules added and removed by hand, a detached floating IP, no gateway, an open port")
@@ -146,7 +158,15 @@ func TestSuiteDrift(t *testing.T) {
 	w.must(err)
 	w.converge()
 	w.must(p.removeServer(ctx, s, quiet))
-	_, p = w.expect("create vm/edge")
+	w.equal(summary(w.read().Diff()), []string{"create vm/edge"})
+
+	t.Log("a server that a killed run has asked for is not made again")
+	looks := 0
+	w.fails(w.overtake(w.killDuring(1), func(*http.Request) bool {
+		looks++
+		return looks == 3
+	}, false), "an earlier run has created the server")
+	_, p = w.converge()
 	w.equal(p.found.ip("edge").Address, public)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/volumeattach"
 
@@ -15,10 +16,12 @@ import (
 
 type volume struct {
 	object
-	Status      string       `json:"status"`
-	Size        int          `json:"size"`
-	Bootable    string       `json:"bootable"`
-	Attachments []attachment `json:"attachments"`
+	Status      string                          `json:"status"`
+	Size        int                             `json:"size"`
+	Bootable    string                          `json:"bootable"`
+	Attachments []attachment                    `json:"attachments"`
+	Created     gophercloud.JSONRFC3339MilliNoZ `json:"created_at"`
+	Updated     gophercloud.JSONRFC3339MilliNoZ `json:"updated_at"`
 }
 
 type attachment struct {

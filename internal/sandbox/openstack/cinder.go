@@ -9,10 +9,13 @@ type volume struct {
 	Bootable    bool              `json:"bootable,string"`
 	Metadata    map[string]string `json:"metadata"`
 	Attachments []attachment      `json:"attachments"`
+	Created     string            `json:"created_at,omitempty"`
+	Updated     string            `json:"updated_at,omitempty"`
 
 	server    *server // from the moment it is reserved
 	ephemeral bool    // deleted with its server
 	steps     steps
+	seen      string // the status at Updated
 }
 
 type attachment struct {
@@ -26,9 +29,12 @@ func (v *volume) release() {
 	v.Status, v.Attachments, v.server, v.steps = "available", []attachment{}, nil, nil
 }
 
-// read returns the volume as it is, and then lets it move on.
-func (v *volume) read() any {
+// readVolume returns the volume as it is, and then lets it move on.
+func (c *Cloud) readVolume(v *volume) any {
 	defer v.steps.advance()
+	if v.seen != v.Status {
+		v.seen, v.Updated = v.Status, c.timestamp()
+	}
 	return *v
 }
 
@@ -46,10 +52,10 @@ func (c *Cloud) serveCinder() {
 		}}})
 	})
 	c.handle("GET"+root+"/volumes/detail", func(r *http.Request) reply {
-		return listed(c, r, "volumes", c.volumes, (*volume).read)
+		return listed(c, r, "volumes", c.volumes, c.readVolume)
 	})
 	c.handle("GET"+root+"/volumes/{id}", withRow(&c.volumes, func(_ *http.Request, v *volume) reply {
-		return ok(doc{"volume": v.read()})
+		return ok(doc{"volume": c.readVolume(v)})
 	}))
 	c.handle("POST"+root+"/volumes", withBody("volume", c.createVolume))
 	c.handle("POST"+root+"/volumes/{id}/metadata", withRowAndBody(&c.volumes, "metadata", func(v *volume, more *map[string]string) reply {
@@ -73,7 +79,7 @@ func (c *Cloud) createVolume(_ *http.Request, v *volume) reply {
 	case c.exceeds("volumes", 1), c.exceeds("gigabytes", v.Size):
 		return overLimit()
 	}
-	v.ID, v.Status, v.Attachments = c.newID(), "creating", []attachment{}
+	v.ID, v.Status, v.Attachments, v.Created = c.newID(), "creating", []attachment{}, c.timestamp()
 	v.steps.then(v.release)
 	return accepted(doc{"volume": c.volumes.add(v)})
 }

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -32,6 +33,7 @@ type Cloud struct {
 	tokens   map[string]bool // valid tokens, and whether each is scoped to the project
 	quotas   map[string]int
 	pageSize int
+	age      time.Duration // see Pass
 
 	bootFault  string
 	failResize bool
@@ -132,6 +134,13 @@ func (c *Cloud) FailNextBoot(fault string) { c.locked(func() { c.bootFault = fau
 
 // FailNextResize makes the next resize find no host, which looks like success.
 func (c *Cloud) FailNextResize() { c.locked(func() { c.failResize = true }) }
+
+// Pass moves on the cloud's clock, which otherwise stands still and only dates volumes.
+func (c *Cloud) Pass(d time.Duration) { c.locked(func() { c.age += d }) }
+
+func (c *Cloud) timestamp() string {
+	return time.Date(2025, time.September, 1, 0, 0, 0, 0, time.UTC).Add(c.age).Format("2006-01-02T15:04:05.000000")
+}
 
 // ExpireTokens ends all logins.
 func (c *Cloud) ExpireTokens() { c.locked(func() { clear(c.tokens) }) }
