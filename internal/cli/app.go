@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/release"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
@@ -137,7 +138,24 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = `  source <(orca completion bash)`
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, runGroup
+		}
+	}
 	return root
+}
+
+// runGroup fails on a misspelt subcommand, for which cobra would print the help and succeed.
+func runGroup(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	return resource.Hint(fmt.Errorf("unknown command %q for %q", args[0], cmd.CommandPath()), diag.Suggest(args[0], names))
 }
 
 func (a *App) printer(w io.Writer) report.Printer {

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -27,7 +29,7 @@ func (a *App) historyCommand() *cobra.Command {
 	}
 	a.envFlag(cmd, &name)
 	format := formatFlag(cmd, "text", "json")
-	cmd.Flags().Uint16Var(&limit, "limit", 20, "list the last `N` runs")
+	cmd.Flags().Uint16Var(&limit, "limit", 20, "list the last `N` runs, or with 0 all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
 			l := a.openLedger(t.Dir, env)
@@ -41,7 +43,7 @@ func (a *App) historyCommand() *cobra.Command {
 				a.out.Run(run)
 				return nil
 			}
-			runs, err := l.History(cmd.Context(), int(limit))
+			runs, err := l.History(cmd.Context(), int(cmp.Or(limit, math.MaxUint16)))
 			switch {
 			case err != nil:
 				return err
@@ -85,13 +87,17 @@ seconds. It is the last resort: the lock of a dead holder frees itself.`,
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
-			holder, err := a.openLedger(t.Dir, env).Unlock(cmd.Context(), func(held *ledger.HeldError) error {
+			holder, freed, err := a.openLedger(t.Dir, env).Unlock(cmd.Context(), func(held *ledger.HeldError) error {
 				a.log.Printf("%s.\n", held)
 				return a.confirmOnTerminal(cmd.Context(), yes, "Stop that run?")
 			})
-			if err == nil && holder == nil {
+			switch {
+			case err != nil:
+			case !freed:
 				a.out.Printf("%s is not locked.\n", env.Cluster)
-			} else if err == nil {
+			case holder == nil:
+				a.out.Printf("The lock of %s was damaged, and has been reset.\n", env.Cluster)
+			default:
 				a.out.Printf("Unlocked %s. The run of %s stops within 5 seconds.\n", env.Cluster, holder.Who)
 			}
 			return err

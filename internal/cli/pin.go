@@ -24,7 +24,7 @@ import (
 
 func (a *App) pinCommand() *cobra.Command {
 	var name string
-	var check bool
+	var check, missing bool
 	cmd := &cobra.Command{
 		Use:   "pin --env NAME [SERVICE[=IMAGE]...]",
 		Short: "Pin images to their digests",
@@ -38,12 +38,16 @@ It logs in as [registry] says, or else as Docker does.`,
 	a.envFlag(cmd, &name)
 	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a tag has moved or a pin is stale")
+	cmd.Flags().BoolVar(&missing, "missing", false, "pin only what has no digest, and move no pin")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvToMend(name, func(t *tree.Tree, env *resource.Environment) error {
 			old, _ := t.Pins(env.Name, new(diag.List))
 			wanted, err := imagesToPin(env, old, args)
 			if err != nil {
 				return err
+			}
+			if missing {
+				maps.DeleteFunc(wanted, func(service, _ string) bool { return image.HasDigest(env.Service(service).Image) })
 			}
 			if check {
 				maps.DeleteFunc(wanted, func(service, _ string) bool { return old[service].Image == "" })

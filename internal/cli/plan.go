@@ -50,7 +50,7 @@ the live systems, never writing, and prints the changes. Without it, or with
 			return err
 		}
 		err = a.withDesired(cmd.Context(), f.runFlags, func(t *tree.Tree, env *resource.Environment) error { return a.plan(cmd.Context(), t, env, options, f) })
-		if absent, ok := errors.AsType[*noEnvError](err); ok {
+		if absent, ok := errors.AsType[*noEnvError](err); ok && f.out == "" && !strings.ContainsAny(f.env, "/ ") {
 			return a.planNothing(absent, f)
 		}
 		return err

@@ -238,12 +238,12 @@ func (s *session) dayOne() error {
 		causes = append(causes, firstLine(text))
 	}
 	names := s.vault.beyondBootstrap(slices.Sorted(maps.Keys(env.SecretUses())))
-	return resource.Hint(fmt.Errorf("the service %s runs, but its secrets cannot be read: %s", env.Secrets.Service, strings.Join(causes, "; ")), fmt.Sprintf(`If it is new:
+	return resource.Hint(fmt.Errorf("the service %s runs, but its secrets cannot be read: %s", env.Secrets.Service, strings.Join(causes, "; ")), fmt.Sprintf(`If it has worked before, check its credentials, and see `+"`orca logs --env %s %s`"+`.
+If it is new:
 1. Open %s and create its first account.
 2. Create a project with the environment %q, and enter in the folder %s these %s:
      %s
 3. Create a machine identity with Universal Auth that may read the project.
 4. Set INFISICAL_API_URL, INFISICAL_PROJECT_ID, INFISICAL_UNIVERSAL_AUTH_CLIENT_ID and INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET.
-5. Apply again.
-If it is not, see `+"`orca logs --env %s %s`.", place, env.Secrets.Environment, env.Secrets.Path, report.Count(len(names), "secret"), strings.Join(names, "\n     "), env.Name, env.Secrets.Service))
+5. Apply again.`, env.Name, env.Secrets.Service, place, env.Secrets.Environment, env.Secrets.Path, report.Count(len(names), "secret"), strings.Join(names, "\n     ")))
 }

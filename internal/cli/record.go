@@ -22,7 +22,7 @@ import (
 
 // openStore returns the bucket, or the folder, which may be relative to dir.
 func (a *App) openStore(address, dir string) store.Store {
-	if !strings.HasPrefix(address, "s3://") {
+	if resource.IsFolder(address) {
 		if !filepath.IsAbs(address) {
 			address = filepath.Join(dir, address)
 		}
@@ -57,7 +57,7 @@ func (a *App) actor() ledger.Actor {
 // locked runs f while it holds the cluster's lock. The context ends if that is lost.
 func (s *session) locked(ctx context.Context, f func(context.Context) error) error {
 	a := s.app
-	if ci := a.Getenv("CI"); ci != "" && ci != "false" && !strings.HasPrefix(a.ledgerURL(s.run.Env), "s3://") {
+	if ci := a.Getenv("CI"); ci != "" && ci != "false" && resource.IsFolder(a.ledgerURL(s.run.Env)) {
 		a.log.Warning("the ledger is a folder, which locks one machine only and may not outlive this CI job\nSet url = \"s3://bucket/prefix\" under [ledger].")
 	}
 	ctx, unlock, err := s.ledger.Lock(ctx, a.actor(), a.lockTimeout, func(held *ledger.HeldError) {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/release"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/store"
@@ -89,11 +91,26 @@ func (a *App) withRelease(ctx context.Context, flags *runFlags, f func(*tree.Tre
 	a.log.Printf("Release %s, signed by %s.\n", entries[0], signer)
 	return a.withFolder(func(t *tree.Tree) error {
 		// Host keys are of no use until they are in a file.
-		if file := tree.KnownHostsFile(flags.env); a.release.KnownHosts != "" && !t.Has(file) {
-			if err := t.WriteFile(file, []byte(a.release.KnownHosts)); err != nil {
-				return err
-			}
+		if err := addHostKeys(t, tree.KnownHostsFile(flags.env), a.release.KnownHosts); err != nil {
+			return err
 		}
 		return f(t, a.release.Environment)
 	})
+}
+
+// addHostKeys adds the lines that a file lacks. Those that it has stay, since this
+// machine may have rebuilt a server after the release was made.
+func addHostKeys(t *tree.Tree, file, keys string) error {
+	old, _ := t.ReadText(file, diag.Pos{}, new(diag.List))
+	lines := strings.FieldsFunc(string(old), func(r rune) bool { return r == '\n' || r == '\r' })
+	had := len(lines)
+	for line := range strings.Lines(keys) {
+		if line = strings.TrimSpace(line); line != "" && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	if len(lines) == had {
+		return nil
+	}
+	return t.WriteFile(file, []byte(strings.Join(lines, "\n")+"\n"))
 }

@@ -107,7 +107,7 @@ func checkPinned(env *resource.Environment) error {
 		}
 	}
 	if len(loose) > 0 {
-		return resource.Hint(fmt.Errorf("a release names each image by its digest, and these have none: %s", strings.Join(loose, ", ")), "Run `orca pin --env "+env.Name+"`.")
+		return resource.Hint(fmt.Errorf("a release names each image by its digest, and these have none: %s", strings.Join(loose, ", ")), "Run `orca pin --env "+env.Name+" --missing`.")
 	}
 	return nil
 }

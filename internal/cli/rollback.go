@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/image"
 	"yourplatform.com/orca/internal/ledger"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
@@ -91,7 +92,7 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 		if to != "" {
 			run, err = findRun(ctx, s.ledger, env, to)
 		} else {
-			run, err = s.ledger.Previous(ctx, now, group)
+			run, group, err = s.ledger.Previous(ctx, now, group, len(names) == 0)
 		}
 		var found map[string]*resource.Service
 		if err == nil && run != nil && run.End != nil {
@@ -110,9 +111,13 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 			if len(service.Files) > 0 && env.VM(service.Node()) == nil {
 				return nil, fmt.Errorf("%s had files on %s, which the tree no longer has", name, service.Node())
 			}
-			if len(names) > 0 || run.End.Services[name].LastHealthy != now[name].Spec {
-				services[name] = service
+			if len(names) == 0 && run.End.Services[name].LastHealthy == now[name].Spec {
+				continue
+			} else if env.RequireDigests && service.Image != "" && !image.HasDigest(service.Image) {
+				return nil, resource.Hint(fmt.Errorf("%s then ran %s, which has no digest, and require_digests asks for one", name, service.Image),
+					fmt.Sprintf("To have what that tag is now, run `orca pin --env %s %s=%s`, and apply.", env.Name, name, service.Image))
 			}
+			services[name] = service
 		}
 	}
 	if len(services) == 0 {

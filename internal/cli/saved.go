@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -31,6 +32,9 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 	if len(unread) > 0 {
 		return resource.Hint(fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and ")), "Run `orca apply`, which plans anew as each comes up.")
 	}
+	if err := checkOverwrite(s.app.path(file)); err != nil {
+		return err
+	}
 	origin := s.origin(ctx)
 	saved := plan.Saved{
 		Plan: *p, ID: rand.Text(), Commit: origin.Commit, Dirty: origin.Dirty, Release: origin.Release,
@@ -42,6 +46,18 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 		}
 	}
 	return os.WriteFile(s.app.path(file), store.Encode(saved), 0o666)
+}
+
+// checkOverwrite lets a plan replace nothing but another, or an empty file.
+func checkOverwrite(file string) error {
+	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
+		return nil //nolint:nilerr // writing it says what is wrong
+	}
+	data, err := os.ReadFile(file)
+	if _, notOurs := store.Decode[store.Format](data, math.MaxInt); err == nil && notOurs != nil {
+		return resource.Hint(fmt.Errorf("%s exists, and is not a plan", file), "Choose another name for --out, or remove the file.")
+	}
+	return err
 }
 
 // fingerprints returns digests of a secret under keys that a saved plan does

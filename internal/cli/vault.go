@@ -165,7 +165,11 @@ func (a *App) openBootstrap(t *tree.Tree, env *resource.Environment) (secret.Val
 	file := env.Secrets.Bootstrap
 	data, err := t.ReadFile(file)
 	if err != nil {
-		return nil, resource.Hint(fmt.Errorf("the bootstrap file %s %w", file, err), "`orca secrets bootstrap --env "+env.Name+"` makes one.")
+		hint := "For a new environment, `orca secrets bootstrap --env " + env.Name + "` makes one."
+		if a.release != nil {
+			hint = "A release holds no secret. Copy the file from the tree to that path under the working directory."
+		}
+		return nil, resource.Hint(fmt.Errorf("the bootstrap file %s %w", file, err), hint)
 	}
 	keyring, err := a.keyring()
 	if err != nil {

@@ -84,6 +84,9 @@ type Head struct {
 // Head returns the present state, which is empty for a new ledger.
 func (l *Ledger) Head(ctx context.Context) (Head, error) {
 	head, version, err := read[Head](ctx, l, "head.json")
+	if errors.Is(err, store.ErrDamaged) {
+		err = resource.Hint(err, "Restore that file, or delete it: the next apply writes it anew.")
+	}
 	if head.Format, head.version = format(), version; head.Services == nil {
 		head.Services = map[string]Service{}
 	}

@@ -210,24 +210,24 @@ func (l *Ledger) rewrite(ctx context.Context, id string, next lease, version str
 }
 
 // Unlock frees the lock, if agree accepts its holder, who then stops within
-// seconds. It returns who that was, or nil if nobody held it.
-func (l *Ledger) Unlock(ctx context.Context, agree func(*HeldError) error) (*Actor, error) {
+// seconds. It returns who that was, or nil if nobody held it or the lock was damaged.
+func (l *Ledger) Unlock(ctx context.Context, agree func(*HeldError) error) (holder *Actor, freed bool, err error) {
 	holder, version, err := l.holder(ctx)
 	if damaged := err != nil && version != store.Absent; holder == nil && !damaged {
-		return nil, err
+		return nil, false, err
 	}
 	if holder != nil {
 		if err := agree(&HeldError{l.cluster, *holder}); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		// The holder has renewed its lease while the operator was thinking.
 		var now *Actor
 		if now, version, err = l.holder(ctx); err != nil || now == nil {
-			return nil, err
+			return nil, false, err
 		} else if *now != *holder {
-			return nil, &HeldError{l.cluster, *now}
+			return nil, false, &HeldError{l.cluster, *now}
 		}
 	}
 	_, err = write(ctx, l, lockName, lease{Format: format()}, version)
-	return holder, err
+	return holder, err == nil, err
 }

@@ -145,6 +145,13 @@ func (r *renderer) checkHostPorts() {
 		api := binding{host: r.env.Controller.Port, protocol: "tcp", at: r.master.node.At("role")}
 		taken[key{r.master.Name, "tcp", api.host}] = []holder{{api, "the controller"}}
 	}
+	for _, v := range r.vms {
+		sshd := binding{host: 22, protocol: "tcp", at: v.node.Pos}
+		if r.env.SSH != nil {
+			sshd.host = r.env.SSH.Port
+		}
+		taken[key{v.Name, "tcp", sshd.host}] = []holder{{sshd, "the VM's SSH server"}}
+	}
 	for _, s := range r.ordered {
 		for _, b := range s.bindings {
 			hint := "Choose another number."

@@ -1,9 +1,11 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 
 	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
 
@@ -32,7 +34,15 @@ func (r *renderer) renderClusterConfig() {
 	for _, agent := range r.sortedVMs() {
 		if r.master != nil && !agent.Master {
 			r.master.open("tcp", r.env.Controller.Port, only(agent.PrivateIP), agent.node.At("role"), nil, nil)
+			r.checkAgentLink(agent)
 		}
+	}
+}
+
+func (r *renderer) checkAgentLink(agent *vm) {
+	from, to, port := agent.PrivateIP, r.master.PrivateIP, r.env.Controller.Port
+	if rule := cmp.Or(resource.Blocker(agent.HostRules, "out", from, to, port), resource.Blocker(r.master.HostRules, "in", from, to, port)); rule != nil {
+		r.errorf(r.ruleAt[rule.Cause], "this rule would cut the agent on %s off from the master", agent.Name).Fix("Leave port %d out of it, or narrow its addresses.", port)
 	}
 }
 
@@ -42,6 +52,15 @@ func (r *renderer) checkClusterConfig(config *tree.Node, problems *diag.List) {
 	}
 	if n := config.Get("secrets", "encrypted_file"); n != nil {
 		problems.Errorf(n.Pos, "with [secrets] encrypted_file, the controller commits and pushes at each secret and receipt that orca writes").Fix("Remove encrypted_file.")
+	}
+	if n := config.Get("api_tokens"); n != nil && r.env.Installs() {
+		problems.Errorf(n.Pos, "with api_tokens, the controller ignores the token that orca gives it and its agents").Fix("Write each as a [[token]] table, with a name and a value.")
+	}
+	if n := config.Get("cluster", "api_bind"); n != nil && r.master != nil && len(r.vms) > 1 &&
+		!slices.ContainsFunc(n.Items, func(ip *tree.Node) bool {
+			return slices.Contains([]string{"0.0.0.0", "::", r.master.PrivateIP.String()}, ip.Text)
+		}) {
+		problems.Errorf(n.Pos, "the agents could not reach a controller that does not listen on %s", r.master.PrivateIP).Fix(`Add "${vm.self.private_ip}".`)
 	}
 	if n := config.Get("cluster", "api_port"); n != nil {
 		port, ok := parsePort(n.Text)

@@ -86,12 +86,19 @@ func (r *renderer) unsets(table, name string) (values []Sourced) {
 func (r *renderer) explainService(e *Explanation, s *service) {
 	shown := s.Fill(resource.Hole.String)
 	final := shown.Flatten()
+	moved := map[string]string{} // to the forwarder that serves its domains
+	if f := r.services[s.Name+"-ingress"]; f != nil && f.behind == s {
+		moved = (&resource.Spec{Domain: f.Domain, Domains: f.Domains, Routes: f.Routes, StripPrefix: f.StripPrefix}).Flatten()
+	}
 	if s.behind == nil {
 		e.Values = append(leaves(s.node, nil), r.unsets("service", s.Name)...)
 	}
 	for i := range e.Values {
 		v := &e.Values[i]
 		rendered, sent := final[v.Key]
+		if value, ok := moved[v.Key]; ok && !sent {
+			rendered, sent = value, true
+		}
 		delete(final, v.Key)
 		if pin := r.pinsNode.Get(s.Name); v.Key == "image" && pin != nil {
 			*v = Sourced{v.Key, rendered, pin.Pos.String(), append([]Sourced{{Key: v.Key, Value: v.Value, Source: v.Source}}, v.Overrides...)}

@@ -24,11 +24,17 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 		n, written := table.Get(key), in[key]
 		f := resource.File{Path: key, Owner: string(written.Owner), Cause: n.Pos.String()}
 		r.needSSH(n.Pos, "a file")
+		var parent string
+		if i := slices.IndexFunc(files, func(other resource.File) bool { return strings.HasPrefix(key, other.Path+"/") }); i >= 0 {
+			parent = files[i].Path
+		}
 		switch {
 		case !path.IsAbs(key) || key != path.Clean(key) || key == "/" || strings.ContainsFunc(key, unicode.IsControl):
 			r.errorf(n.Pos, "%q is not the path of a file", key).Fix(`Give it in full, without . or .., as in [service.files."/run/secrets/db"].`)
 		case at.service != nil && strings.Contains(key, ":"):
 			r.errorf(n.Pos, "Docker cannot mount a file whose path has a colon").Fix("Choose another path.")
+		case parent != "":
+			r.errorf(n.Pos, "%s would lie inside the file %s", key, parent).Fix("Choose another path for one of them.")
 		case at.service == nil && strings.HasPrefix(key+"/", resource.HostDir+"/"):
 			r.errorf(n.Pos, "%s is orca's own folder", resource.HostDir).Fix("Choose another path.")
 		}

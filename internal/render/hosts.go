@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
@@ -45,6 +47,8 @@ func (r *renderer) readInstallation() {
 	if n.Has("version") {
 		if c.Version = "v" + strings.TrimPrefix(in.Version, "v"); !releaseTag.MatchString(in.Version) {
 			r.errorf(n.At("version"), "version cannot be %q", in.Version).Fix(`Name a release, such as "v0.3.1".`)
+		} else if v, err := semver.NewVersion(c.Version); err == nil && v.LessThan(semver.MustParse(resource.OldestController)) {
+			r.errorf(n.At("version"), "orca cannot work with controller %s", c.Version).Fix("Name %s or a later release.", resource.OldestController)
 		}
 	}
 	if c.Binary = in.Binary; n.Has("binary") && !path.IsAbs(in.Binary) {

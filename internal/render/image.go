@@ -11,6 +11,8 @@ import (
 	"yourplatform.com/orca/internal/tree"
 )
 
+const dockerHub = "docker.io"
+
 func (r *renderer) readImage(s *service) {
 	sources := slices.DeleteFunc([]string{"image", "build", "module"}, func(key string) bool { return !s.node.Has(key) })
 	if len(sources) > 1 {
@@ -33,14 +35,19 @@ func (r *renderer) settleImage(s *service, at diag.Pos) {
 		s.Image, at = pin.Image, r.pinsNode.At(s.Name, "image")
 		tag, digest, ok = r.parseImage(s.Image, at)
 	}
+	if host, _, _ := strings.Cut(s.Image, "/"); ok && host != dockerHub && r.settings.Registry[dockerHub].Password != "" {
+		if ref, _ := reference.ParseNormalizedNamed(s.Image); reference.Domain(ref) == dockerHub && !resource.IsPlaceholder(s.Image) {
+			r.warnf(at, "the controller pulls %q without the login for %s", s.Image, dockerHub).Fix("It goes by the host in the image's name. Write %q.", ref.String())
+		}
+	}
 	const sameTag = "Name a version, or pin it: a new image behind the same tag is never deployed."
 	switch {
 	case !ok:
 	case resource.IsPlaceholder(s.Image):
 		s.Held = "its image is a placeholder"
 	case digest != "" || r.tree.Mending:
-	case r.settings.Env.RequireDigests:
-		r.errorf(at, "the image of %s has no digest, which require_digests asks for", s.Name).Fix("Run `orca pin --env %s`.", r.env.Name)
+	case r.env.RequireDigests:
+		r.errorf(at, "the image of %s has no digest, which require_digests asks for", s.Name).Fix("Run `orca pin --env %s --missing`.", r.env.Name)
 	case tag == "":
 		r.warnf(at, "image %q has no tag", s.Image).Fix(sameTag)
 	case tag == "latest":

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -42,7 +41,7 @@ func (r *renderer) decodeTables(keep func(table string) bool) {
 func (r *renderer) readSelection() {
 	r.decodeTables(func(table string) bool { return table == "env" })
 	env := &r.settings.Env
-	r.env.Local = env.Local
+	r.env.Local, r.env.RequireDigests = env.Local, env.RequireDigests
 	if r.overlay.Has("env", "cluster") && r.checkName(r.overlay.At("env", "cluster"), "a cluster", env.Cluster) {
 		r.env.Cluster = env.Cluster
 	}
@@ -80,6 +79,9 @@ func (r *renderer) placed(folder string) string {
 func (r *renderer) readSettings() {
 	for _, name := range r.overlay.Get("vars").Keys() {
 		r.valueAt(r.overlay.Get("vars", name), scope{})
+		if slices.Contains([]string{"include", "exclude", "ingress_image", "require_digests"}, name) && !r.overlay.Has("env", name) {
+			r.warnf(r.overlay.At("vars", name), "%q is a key of [env], but stands in [vars]", name).Fix("Move it there, or give the variable another name.")
+		}
 	}
 	r.decodeTables(func(table string) bool {
 		return !slices.Contains([]string{"env", "vars", "defaults", "service", "vm", "profile"}, table)
@@ -178,14 +180,13 @@ func (r *renderer) masked(p netip.Prefix, at diag.Pos) netip.Prefix {
 func (r *renderer) readLedger() {
 	r.env.Ledger = cmp.Or(r.settings.Ledger.URL, ".orca-ledger")
 	at := r.overlay.At("ledger", "url")
-	switch u, err := url.Parse(r.env.Ledger); {
-	case !strings.Contains(r.env.Ledger, "://"):
+	if resource.IsFolder(r.env.Ledger) {
 		// An absolute folder is a place on the operator's machine, chosen in
 		// so many words. A relative one is a path of the tree like any other.
 		if !path.IsAbs(r.env.Ledger) {
 			r.treePath(r.env.Ledger, at)
 		}
-	case err != nil || u.Scheme != "s3" || u.Host == "" || u.User != nil:
-		r.errorf(at, "the ledger's url is neither a bucket nor a folder").Fix(`Write "s3://bucket/prefix", or the folder's path. Credentials go in AWS_* variables.`)
+	} else if _, _, ok := resource.ParseBucket(r.env.Ledger); !ok {
+		r.errorf(at, "the ledger's url is neither a bucket nor a folder").Fix(resource.StoreHint)
 	}
 }

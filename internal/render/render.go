@@ -20,6 +20,15 @@ import (
 func Environment(t *tree.Tree, name string) (*resource.Environment, diag.List) {
 	r := newRenderer(t, name)
 	r.render()
+	for _, other := range t.Envs {
+		if other != name && r.ownsObjects() {
+			peer := newRenderer(t, other)
+			if peer.overlay = t.Overlay(other, &peer.problems); peer.overlay != nil {
+				peer.readSelection()
+				r.sharesCluster(peer)
+			}
+		}
+	}
 	return r.env, slices.Concat(t.Problems, r.problems).Sorted()
 }
 

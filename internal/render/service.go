@@ -263,6 +263,12 @@ func (r *renderer) expandService(s *service) {
 	in := scope{vm: s.machine, service: s, publicIPs: true, services: true}
 	for i, word := range s.Cmd {
 		s.Cmd[i], _ = r.expand(string(word), s.node.ItemAt(i, "cmd"), in)
+		if hasURLPassword(string(s.Cmd[i])) {
+			r.errorf(s.node.ItemAt(i, "cmd"), "cmd has a password in a URL").Fix("Pass it in env or in a file, as ${secrets.NAME|url}.")
+		}
+	}
+	if s.Build != nil && hasURLPassword(s.Build.Repo) {
+		r.errorf(s.node.At("build", "repo"), "build.repo has a password in a URL").Fix("Give the master its own access to the repository, or build the image in CI.")
 	}
 	in.secrets = true
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {

@@ -38,12 +38,22 @@ func All(t *tree.Tree) ([]*resource.Environment, diag.List) {
 	return envs, problems
 }
 
-// checkBeside reports what two environments would fight over.
-func (r *renderer) checkBeside(other *renderer) {
-	owns := func(e *resource.Environment) bool { return e.Cloud != nil || len(e.Zones) > 0 }
-	if r.env.Cluster == other.env.Cluster && owns(r.env) && owns(other.env) {
+// ownsObjects reports whether the environment marks anything with its cluster's name.
+func (r *renderer) ownsObjects() bool { return r.overlay.Has("cloud") || r.overlay.Has("dns", "zone") }
+
+// sharesCluster reports two environments with one mark, as when an overlay has been copied.
+func (r *renderer) sharesCluster(other *renderer) bool {
+	shared := r.env.Cluster == other.env.Cluster && r.ownsObjects() && other.ownsObjects()
+	if shared {
 		r.errorf(r.overlay.At("env", "cluster"), "cluster %q is also the cluster of %s", r.env.Cluster, other.env.Name).
 			Fix("Each would take the other's VMs and records for its own. Give each environment its own name.")
+	}
+	return shared
+}
+
+// checkBeside reports what two environments would fight over.
+func (r *renderer) checkBeside(other *renderer) {
+	if r.sharesCluster(other) {
 		return
 	}
 	theirs := map[resource.Address]string{}

@@ -33,13 +33,17 @@ func (r *renderer) checkVariable(s *service, name string, at diag.Pos) {
 	}
 	const hint = "Put it in the secret store and write %s. If it is no secret, add plaintext = [%q]."
 	switch text := string(value); {
-	case strings.Contains(text, "://") && urlPassword.MatchString(text):
+	case hasURLPassword(text):
 		r.errorf(at, "%s has a password in a URL", name).Fix(hint, "${secrets.NAME|url}", name)
 	case privateKey.MatchString(text):
 		r.errorf(at, "%s holds a private key", name).Fix(hint, "${secrets."+name+"}", name)
 	case !value.HasHoles() && !isSwitch(text) && credentialName.MatchString(name):
 		r.warnf(at, "%s looks like a credential, but its value is literal", name).Fix(hint, "${secrets."+name+"}", name)
 	}
+}
+
+func hasURLPassword(text string) bool {
+	return strings.Contains(text, "://") && urlPassword.MatchString(text)
 }
 
 // isSwitch reports whether a value turns something on or off, as that of ALLOW_EMPTY_PASSWORD does.

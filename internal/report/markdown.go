@@ -105,13 +105,13 @@ func (p Printer) Markdown(pl *plan.Plan) {
 			Printer{W: &text}.change(change)
 		}
 		// A diff is coloured by its first column.
-		c.fold(g.title+": "+Count(len(g.changes), "change"), "diff", signs.ReplaceAllString(text.String(), "$2$1"))
+		c.fold(g.title+": "+Count(len(g.changes), "change"), "diff", signs.ReplaceAllString(text.String(), "$2$1 "))
 	}
 	c.list("Notices", notices)
 	p.comment(&c)
 }
 
-var signs = regexp.MustCompile(`(?m)^  ( *)([-+~*!])`)
+var signs = regexp.MustCompile(`(?m)^  ( *)([-+~*!]) `)
 
 // MarkdownOffline prints what an offline plan has rendered.
 func (p Printer) MarkdownOffline(env, contents, definitions string) {

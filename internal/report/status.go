@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 
@@ -28,6 +29,8 @@ func (p Printer) Table(rows [][]string) {
 	}
 }
 
+var longDigest = regexp.MustCompile(`@sha256:([0-9a-f]{12})[0-9a-f]+$`)
+
 // Status prints a table of VMs and one of services.
 func (p Printer) Status(status resource.Status) {
 	p.Printf("Environment %s, cluster %s\n", p.paint(bold, harmless(status.Env)), harmless(status.Cluster))
@@ -47,7 +50,7 @@ func (p Printer) Status(status resource.Status) {
 	var remarks resource.Diff
 	rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE"}}
 	for _, s := range status.Services {
-		rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, s.Image})
+		rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, longDigest.ReplaceAllString(s.Image, "@$1")})
 		if s.LastFailure != nil {
 			remarks.Noticef(resource.KindService.Address(s.Name), "last failure: %s", s.LastFailure)
 		}

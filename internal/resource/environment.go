@@ -29,6 +29,8 @@ type Environment struct {
 	Controller Controller   `json:"controller"`
 	Secrets    SecretSource `json:"secrets"`
 	Ledger     string       `json:"ledger,omitempty"`
+	// RequireDigests refuses an image that has none.
+	RequireDigests bool `json:"require_digests,omitempty"`
 }
 
 // Service returns the service of that name, or nil.
@@ -87,6 +89,12 @@ func (e *Environment) ServicesOn(vm string) []Address {
 	}
 	return on
 }
+
+// OldestController is the first version that orca works with. Before it, a changed
+// limit did not replace the container, a failed deploy destroyed the good one, and
+// a missing secret became the literal password. A receipt would then vouch for
+// what does not run.
+const OldestController = "v0.3.0"
 
 // Controller is what an environment says about its Orca controller.
 type Controller struct {

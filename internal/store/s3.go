@@ -44,8 +44,11 @@ type S3 struct {
 // NewS3 returns the store at s3://bucket/prefix. What is wrong with the
 // configuration is an error of its first use.
 func NewS3(address string, cfg S3Config) *S3 {
-	bucket, prefix, _ := strings.Cut(strings.TrimPrefix(address, "s3://"), "/")
-	return &S3{bucket: bucket, prefix: strings.Trim(prefix, "/"), connect: sync.OnceValues(func() (*minio.Core, error) {
+	bucket, prefix, ok := resource.ParseBucket(address)
+	return &S3{bucket: bucket, prefix: prefix, connect: sync.OnceValues(func() (*minio.Core, error) {
+		if !ok {
+			return nil, resource.Hint(errors.New("its address is neither a bucket nor a folder"), resource.StoreHint)
+		}
 		endpoint, err := url.Parse(cfg.Endpoint)
 		if err != nil || endpoint.Host == "" || strings.Trim(endpoint.Path, "/") != "" || cfg.AccessKey == "" || cfg.SecretKey.Reveal() == "" {
 			return nil, resource.Hint(errors.New("there is no endpoint, or there are no credentials, for S3"),

@@ -75,12 +75,15 @@ func Decode[T any](data []byte, newest int) (document T, err error) {
 	var f Format
 	switch err := json.Unmarshal(data, &f); {
 	case err != nil || f.FormatVersion < 1:
-		return document, errors.New("it is damaged, or was not written by orca")
+		return document, ErrDamaged
 	case f.FormatVersion > newest:
 		return document, fmt.Errorf("it has format %d, which takes a newer orca", f.FormatVersion)
 	}
 	return document, json.Unmarshal(data, &document)
 }
+
+// ErrDamaged is the error for a file that is not a document of ours.
+var ErrDamaged = errors.New("it is damaged, or was not written by orca")
 
 // Read returns a stored document and its version. One that does not exist is
 // the zero value, with the version Absent.

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/resource"
 )
 
 // A Key describes one key of a table, as the tags of its struct field give it.
@@ -82,14 +83,18 @@ func (d *Decoder) slippedIntoEnv(n *Node, path []string, name string) bool {
 	if !n.loose {
 		return false
 	}
-	service := path[:len(path)-1]
-	isKey := slices.ContainsFunc(KeysOf(reflect.TypeFor[Service]()), func(k Key) bool { return k.Name == name })
-	if !isKey || d.root.Get(service...).Has(name) {
+	home := slices.Clone(path[:len(path)-1])
+	if child(reflect.TypeFor[resource.Resources](), name) != nil {
+		home = append(home, "resources")
+	} else if child(reflect.TypeFor[Service](), name) == nil {
+		return false
+	}
+	if d.root.Get(home...).Has(name) {
 		return false
 	}
 	d.Problems.Errorf(n.Pos, "%q is a key of the service, but stands in [%s]", name, d.table(path)).
-		Fix("%s If you do mean a variable, put its name in quotes.", d.moveHint(name, service, n))
-	d.Meant = append(d.Meant, name)
+		Fix("%s If you do mean a variable, put its name in quotes.", d.moveHint(name, home, n))
+	d.Meant = append(append(d.Meant, home[len(path)-1:]...), name)
 	return true
 }
 

@@ -3,12 +3,14 @@ package zone
 import (
 	"cmp"
 	"math"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/miekg/dns"
+	"golang.org/x/net/publicsuffix"
 
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
@@ -186,11 +188,29 @@ prefix:
 	if r.content, f = p.content(words[0], words[1:]); f != nil || r.name == "" {
 		return f
 	}
-	if r.typ == "TXT" && len(words) > 2 && words[1].text[0] != '"' {
-		p.problems.Warnf(p.pos(words[1]), "each word of this text is a string of its own, and readers join them without blanks").
-			Fix("Put the whole text in quotes.")
-	}
+	p.doubt(r.typ, words[1:])
 	return p.add(first, r)
+}
+
+// doubt warns of content that is valid, and hardly what was meant.
+func (p *parser) doubt(typ string, content []word) {
+	first, last := content[0], content[len(content)-1]
+	switch typ {
+	case "TXT":
+		if !strings.HasSuffix(last.text, `"`) && strings.HasPrefix(p.src[last.offset+len(last.text):], ";") {
+			p.problems.Warnf(p.pos(last), "this text ends at the semicolon, which starts a comment").Fix("Put the whole text in quotes.")
+		} else if len(content) > 1 && first.text[0] != '"' {
+			p.problems.Warnf(p.pos(first), "each word of this text is a string of its own, and readers join them without blanks").Fix("Put the whole text in quotes.")
+		}
+	case "ALIAS", "CNAME", "MX", "NS", "PTR", "SRV":
+		meant, _ := p.name(last)
+		labels := strings.Split(strings.ToLower(last.text), ".")
+		if _, err := netip.ParseAddr(strings.TrimSuffix(last.text, ".")); err == nil {
+			p.problems.Warnf(p.pos(last), "%s records hold a name, so this address is read as the name %s", typ, meant).Fix("Write a name that has an A record.")
+		} else if _, public := publicsuffix.PublicSuffix(labels[len(labels)-1]); public && len(labels) > 1 {
+			p.problems.Warnf(p.pos(last), "%s has no final dot, so it means %s", last.text, meant).Fix("Write %q, or else %q.", last.text+".", meant+".")
+		}
+	}
 }
 
 // add puts a record in its set, unless it cannot stand with those before it.

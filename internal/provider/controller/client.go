@@ -36,7 +36,7 @@ func (e *statusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.request, e.code, http.StatusText(e.code))
 	switch body := strings.TrimSpace(string(e.body)); {
 	case e.code == http.StatusUnauthorized:
-		return text + "\nSet ORCA_TOKEN to an admin token of this controller."
+		return text + "\nSet ORCA_TOKEN to an admin token of this controller. After a change of the one in the bootstrap file, apply with --only controller first."
 	case e.code == http.StatusForbidden:
 		return text + "\nORCA_TOKEN must have the role admin, because receipts are kept among the secrets."
 	case body == "" || body[0] == '<':

@@ -14,10 +14,6 @@ import (
 )
 
 const (
-	// Before oldestVersion a changed limit did not replace the container, a
-	// failed deploy destroyed the good one, and a missing secret became the
-	// literal password. A receipt would then vouch for what does not run.
-	oldestVersion = "v0.3.0"
 	// removeVersion is the first whose API can delete a service.
 	removeVersion = "v0.3.2"
 	// silence is how long an agent, which reports every 5 s, may say nothing.
@@ -95,8 +91,14 @@ func (c *cluster) check(env *resource.Environment) error {
 		return resource.Hint(fmt.Errorf("it belongs to cluster %q, but %s is cluster %q", c.Name, env.Name, env.Cluster),
 			"Point ORCA_API_URL at the controller of "+env.Name+".")
 	}
-	if !c.atLeast(oldestVersion) {
-		return resource.Hint(fmt.Errorf("its version is %q, and orca needs %s or later", cmp.Or(c.Version, "unknown"), oldestVersion),
+	for _, vm := range env.VMs {
+		if master := env.Master(); master != "" && !c.onMaster(master) && c.onMaster(vm.Name) {
+			return resource.Hint(fmt.Errorf("it runs on %s, but the tree has %s as the master", vm.Name, master),
+				"A controller does not move with the role. Change that back, or point ORCA_API_URL at a new one on "+master+".")
+		}
+	}
+	if !c.atLeast(resource.OldestController) {
+		return resource.Hint(fmt.Errorf("its version is %q, and orca needs %s or later", cmp.Or(c.Version, "unknown"), resource.OldestController),
 			"Older controllers ignore some changes while reporting success. Upgrade the master, then the agents.")
 	}
 	return nil

@@ -3,12 +3,14 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"slices"
 
+	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/transport"
@@ -103,7 +105,10 @@ func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bo
 		ctx = transport.Streaming(ctx)
 	}
 	resp, err := p.client.request(ctx, http.MethodGet, fmt.Sprintf("%s/logs?tail=%d&follow=%t", servicePath(service), tail, follow), nil)
-	if err != nil {
+	if refused, ok := errors.AsType[*statusError](err); ok && refused.code == http.StatusNotFound {
+		services, _ := p.client.services(ctx)
+		return nil, resource.Hint(fmt.Errorf("the controller has no service %q", service), diag.Suggest(service, slices.Sorted(maps.Keys(services))))
+	} else if err != nil {
 		return nil, err
 	}
 	return resp.Body, nil
