@@ -2,7 +2,6 @@ package test
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
@@ -75,7 +74,7 @@ func copyTree(repo, name, dir string) error {
 		if err != nil {
 			return err
 		}
-		text := strings.ReplaceAll(string(data), strings.Repeat("0", 64), fmt.Sprintf("%x", sha256.Sum256([]byte(hosts.Download))))
+		text := strings.ReplaceAll(string(data), strings.Repeat("0", 64), hosts.Checksum())
 		before, after, _ := strings.Cut(text, "[controller]\n")
 		if err := os.WriteFile(file, []byte(before+"\n[controller]\nsettle = \"0s\"\n"+after), 0o666); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"yourplatform.com/orca/internal/cli"
 	"yourplatform.com/orca/internal/sandbox"
 	"yourplatform.com/orca/internal/sandbox/controller"
+	"yourplatform.com/orca/internal/sandbox/hosts"
 )
 
 func (w *world) running(service string) bool {
@@ -168,4 +169,60 @@ func TestProfileConcurrency(t *testing.T) {
 
 	w.write("overlays/prod/overlay.toml", fmt.Sprintf(overlay, 22))
 	w.expect(w.run("validate"), 1, "would cut off orca's own SSH")
+}
+
+func TestRebuildsTakeTurns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "platform")
+	w.must("apply", "--yes")
+	log := w.must("apply", "--yes", "--replace=vm/vm-control", "--replace=vm/vm-data", "--allow-destroy=vm/vm-control", "--allow-destroy=vm/vm-data").stderr
+	if back, next := strings.Index(log, "controller/vm-control: created"), strings.Index(log, "vm/vm-data: deleting"); back < 0 || next < back {
+		t.Errorf("the second server went before the first was back:\n%s", log)
+	}
+	w.must("plan", "--detailed-exitcode")
+}
+
+func TestFilesOnAHost(t *testing.T) {
+	t.Parallel()
+	w := emptyWorld(t)
+	overlay := fmt.Sprintf("[ssh]\n[controller]\nsettle = \"0s\"\nversion = \"v0.3.2\"\nsha256 = %q\n", hosts.Checksum())
+	const vm = "[vm]\nflavor = \"f\"\nimage = \"i\"\nprivate_ip = \"10.0.1.10\"\nrole = \"master\"\n"
+	w.write("overlays/prod/overlay.toml", overlay)
+	w.write("vms/a.toml", vm)
+	w.write("manifests/a/db.toml", `name = "db"
+image = "db:1"
+placement.node = "a"
+resources.memory = "64Mi"
+init_only = ["PASSWORD_FILE"]
+env.PASSWORD_FILE = "/password"
+files."/password".content = "${secrets.PASSWORD}"
+files."/config".content = "text"
+`)
+	w.use("prod")
+	w.converge("--accept-new-host-keys")
+	host := w.controller.Host("a")
+
+	t.Log("Docker has put folders where the files were, and the container has those")
+	for _, name := range host.Files() {
+		if strings.Contains(name, "/orca-tree/db/") {
+			host.Mkdir(name)
+		}
+	}
+	w.expect(w.run("plan"), 0, "a file that it mounts is written anew")
+	w.converge()
+
+	t.Log("a file that was there before stays, and one of ours goes")
+	w.write("vms/a.toml", vm+"files.\"/etc/group\".content = \"root:x:0:\"\nfiles.\"/etc/motd\".content = \"hello\"\n")
+	w.must("import", "file/a/etc/group", "--yes")
+	w.converge()
+	w.write("vms/a.toml", vm)
+	w.expect(w.run("plan"), 0, "/etc/group was there before orca, and stays")
+	if w.converge(); host.Find("/etc/group") != "root:x:0:" || host.Find("/etc/motd") != "" {
+		t.Errorf("the host has %v", host.Files())
+	}
+
+	t.Log("no file has two owners, and no version another's checksum")
+	w.write("vms/a.toml", vm+"files.\"/usr/local/bin/orca\".content = \"x\"\n")
+	w.replace("overlays/prod/overlay.toml", "v0.3.2", "v0.3.3")
+	w.expect(w.run("plan"), 1, "/usr/local/bin/orca is written by controller/a too", "sha256 is still that of v0.3.2")
 }

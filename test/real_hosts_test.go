@@ -263,6 +263,7 @@ out-reject = { action = "reject", direction = "out", ports = ["7002-7003"] }
 out-except = { direction = "out", ports = [7003], destination = ["store"] }
 forward-deny = { action = "deny", direction = "forward", ports = [7004], source = ["172.17.0.0/16"] }
 forward-reject = { action = "reject", direction = "forward", ports = [7005], destination = ["store"] }
+forward-not-in = { action = "deny", direction = "forward", ports = [84] }
 udp = { action = "reject", protocol = "udp", ports = [53] }
 icmp = { action = "deny", protocol = "icmp", source = ["192.0.2.0/24"] }
 ipv6 = { action = "reject", source = ["2001:db8::/32"], destination = ["2001:db8:1::/48"] }

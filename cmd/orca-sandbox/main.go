@@ -4,7 +4,6 @@
 package main
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +18,7 @@ func main() {
 	root := runCommand()
 	root.AddCommand(setSecretCommand(), &cobra.Command{
 		Use: "checksum", Short: "Print the sha256 of the controller that a simulated host downloads",
-		Run: func(*cobra.Command, []string) { fmt.Printf("%x\n", sha256.Sum256([]byte(hosts.Download))) },
+		Run: func(*cobra.Command, []string) { fmt.Println(hosts.Checksum()) },
 	})
 	root.CompletionOptions = cobra.CompletionOptions{DisableDefaultCmd: true}
 	err := root.Execute()

@@ -19,8 +19,9 @@ func (a *App) explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain --env NAME ADDRESS",
 		Short: "Show where each value of a service or a VM comes from",
-		Long: `Explain lists each merged value with the line that set it and what that overrode,
-and each derived rule, record and forwarder with its cause. It contacts nothing.`,
+		Long: `Explain lists each merged value with the line that set it and what that
+overrode, and each derived rule, record and forwarder with its cause. It
+contacts nothing.`,
 		Example: `  orca explain --env prod service/portal
   orca explain --env prod firewall/vm-data`,
 		Args:              cobra.ExactArgs(1),
@@ -74,9 +75,10 @@ func (a *App) graphCommand() *cobra.Command {
 
 func (a *App) schemaCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:       "schema manifest|overlay|vm",
-		Short:     "Print the JSON Schema of a kind of file",
-		Long:      `Schema prints what .taplo.toml gives to editors. Renew the files after an upgrade.`,
+		Use:   "schema manifest|overlay|vm",
+		Short: "Print the JSON Schema of a kind of file",
+		Long: `Schema prints what .taplo.toml gives to editors. Renew the files after an
+upgrade.`,
 		Example:   `  orca schema manifest >schemas/manifest.json`,
 		ValidArgs: schema.Names(),
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),

@@ -22,7 +22,8 @@ func (a *App) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history --env NAME [ID]",
 		Short: "Show who applied what, when, and how it ended",
-		Long:  `History lists the runs in the ledger, newest first, or shows one of them in full.`,
+		Long: `History lists the runs in the ledger, newest first, or shows one of them in
+full.`,
 		Example: `  orca history --env prod
   orca history --env prod 42`,
 		Args: cobra.MaximumNArgs(1),

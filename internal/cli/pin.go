@@ -28,9 +28,9 @@ func (a *App) pinCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pin --env NAME [SERVICE[=IMAGE]...]",
 		Short: "Pin images to their digests",
-		Long: `Pin resolves tags to digests and writes overlays/NAME/images.toml. A service keeps
-the tag of its pin, unless the tree's image has changed since or another is given.
-It logs in as [registry] says, or else as Docker does.`,
+		Long: `Pin resolves tags to digests and writes overlays/NAME/images.toml. A service
+keeps the tag of its pin, unless the tree's image has changed since or another
+is given. It logs in as [registry] says, or else as Docker does.`,
 		Example: `  orca pin --env stage
   orca pin --env stage portal=registry.example.com/portal:1.5.0
   orca pin --env prod --check`,

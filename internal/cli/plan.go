@@ -26,9 +26,9 @@ func (a *App) planCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan --env NAME",
 		Short: "Show what an apply would change",
-		Long: `Plan renders the environment into .orca-out/. With ORCA_API_URL set it then reads
-the live systems, never writing, and prints the changes. Without it, or with
---offline, it prints the merged definitions and contacts nothing.`,
+		Long: `Plan renders the environment into .orca-out/. With ORCA_API_URL set it then
+reads the live systems, never writing, and prints the changes. Without it, or
+with --offline, it prints the merged definitions and contacts nothing.`,
 		Example: `  orca plan --env stage
   orca plan --env prod --only service/portal
   orca plan --env prod --out prod.plan

@@ -27,7 +27,8 @@ func (a *App) releaseCommand() *cobra.Command {
 		Use:   "release",
 		Short: "Publish and check signed releases",
 		Long: `A release is a rendered environment, pinned and signed, that plan and apply take
-with --release. A registry is a folder, an s3:// URL or, to read, an http(s):// one.`,
+with --release. A registry is a folder, an s3:// URL or, to read, an http(s)://
+one.`,
 		Example: `  orca release publish 1.4.2 --env prod --to s3://releases/platform
   orca release list s3://releases/platform`,
 	}
@@ -59,8 +60,9 @@ func (a *App) publishCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "publish VERSION --env NAME --to REGISTRY",
 		Short: "Pack, sign and publish the environment",
-		Long: `Publish needs every image pinned. The same tree gives the same bytes, so publishing
-a version again does nothing, and is an error if the tree has changed.`,
+		Long: `Publish needs every image pinned. The same tree gives the same bytes, so
+publishing a version again does nothing, and is an error if the tree has
+changed.`,
 		Example: `  orca release publish 1.4.2 --env prod --to ./releases --key ~/.ssh/id_ed25519`,
 		Args:    cobra.ExactArgs(1),
 	}
@@ -167,7 +169,7 @@ func (a *App) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "verify REGISTRY[@CONSTRAINT] --signers FILE",
 		Short:   "Check the signature and sums of one release, or of all",
-		Example: `  orca release verify https://releases.example.com@latest --env prod --signers allowed_signers`,
+		Example: `  orca release verify ./releases@latest --env prod --signers allowed_signers`,
 		Args:    cobra.ExactArgs(1),
 	}
 	a.envFlag(cmd, &name)

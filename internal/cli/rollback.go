@@ -27,7 +27,8 @@ func (a *App) rollbackCommand() *cobra.Command {
 		Long: `Rollback plans and applies specs from the ledger, with today's secret values and
 the usual guards. Without a service it undoes the last apply that changed any.
 Where only the image then differs from the tree, it writes a pin, so that the
-next apply does not undo it. Firewall rules and records stay as the tree has them.`,
+next apply does not undo it. Firewall rules and records stay as the tree has
+them.`,
 		Example: `  orca rollback --env prod
   orca rollback --env prod portal --to 41 --yes`,
 	}

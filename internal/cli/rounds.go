@@ -11,7 +11,7 @@ import (
 )
 
 // maxRounds is more than the longest way: cloud, hosts, the foundation, DNS, the
-// hosts' logins, and the rest.
+// hosts' logins, and the rest. Each rebuilt VM can take two more.
 const maxRounds = 10
 
 // rounds carries a plan out. Where one system lives on another it goes from the
@@ -19,10 +19,10 @@ const maxRounds = 10
 // that repeats or the plan was a saved one. confirm is asked again only about
 // what the operator has not seen.
 func (a *App) rounds(ctx context.Context, s *session, p *plan.Plan, out *outcome, confirm func() error) error {
-	for range maxRounds {
+	for range maxRounds + 2*len(s.run.Env.VMs) {
 		part := p
 		if s.run.Env.Layered() {
-			part = p.NextRound()
+			part = p.NextRound(s.run.Env)
 		}
 		if err := s.forgetHostKeys(part); err != nil {
 			return err

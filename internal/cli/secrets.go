@@ -49,7 +49,8 @@ exist, it makes a key there.`,
 	add(&cobra.Command{
 		Use:   "set --env NAME SECRET",
 		Short: "Set a value in the bootstrap file, from standard input",
-		Long:  `Set stores standard input as it is, less the newline at the end of a single line.`,
+		Long: `Set stores standard input as it is, less the newline at the end of a single
+line.`,
 		Example: `  orca secrets set --env prod REGISTRY_PASSWORD
   orca secrets set --env prod TLS_KEY <key.pem`,
 		Args: cobra.ExactArgs(1),

@@ -135,7 +135,8 @@ func (a *App) sshCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ssh --env NAME VM [-- COMMAND...]",
 		Short: "Log in to a VM with your own ssh",
-		Long:  `Ssh hands over to your ssh, with the VM's address, the jump VM and the host keys.`,
+		Long: `Ssh hands over to your ssh, with the VM's address, the jump VM and the host
+keys.`,
 		Example: `  orca ssh --env prod vm-data
   orca ssh --env prod vm-data -- docker ps`,
 		Args: cobra.MinimumNArgs(1),

@@ -9,14 +9,15 @@ import (
 // Each provider orders its own changes. Between systems the rules are these.
 // What runs on a VM changes after the VM has. Nothing else is touched while a
 // VM is down, since the controller, the DNS server or the way to them may be on
-// it. And a server, disk or public address goes only when all that may still use
-// it has changed.
+// it. And a server, disk, public address or derived rule goes only when all that
+// may still use it has changed.
+
+func inCloud(c resource.Change) bool { return c.Address.Kind().System() == resource.OpenStack }
 
 // order completes each change's After to all that it waits for in this plan,
 // and sorts the changes so that those come first.
 func (p *Plan) order(master string) {
 	slices.SortFunc(p.Changes, func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
-	inCloud := func(c resource.Change) bool { return c.Address.Kind().System() == resource.OpenStack }
 	index := make(map[resource.Address]int, len(p.Changes))
 	builds := map[string][]resource.Address{}
 	var outages, guests, needed []resource.Address
@@ -29,6 +30,13 @@ func (p *Plan) order(master string) {
 			if c.Restarts {
 				outages = append(outages, c.Address)
 			}
+		}
+	}
+	for i := range p.Changes {
+		// The rest of its batch need not wait, and the service may need that to start.
+		c := &p.Changes[i]
+		if j, changes := index[c.Outlasts]; changes && p.Changes[j].Action != resource.Delete {
+			c.After, c.Batch = append(c.After, c.Outlasts), c.Batch+", after "+c.Outlasts.Name()
 		}
 	}
 	// A removal that makes room for something new cannot wait for what follows that.
@@ -77,25 +85,6 @@ func (p *Plan) order(master string) {
 		visit(i)
 	}
 	p.Changes = sorted
-}
-
-// NextRound returns the changes of the lowest layer that has any: the cloud, then
-// the hosts, then all that is not a forecast and waits for none.
-func (p *Plan) NextRound() *Plan {
-	for _, inLayer := range []func(resource.Address) bool{
-		func(a resource.Address) bool { return a.Kind().System() == resource.OpenStack },
-		func(a resource.Address) bool { return a.Kind().System() == resource.Hosts && !a.IsServiceFile() },
-		func(resource.Address) bool { return true },
-	} {
-		left := map[resource.Address]bool{}
-		for _, c := range p.Changes {
-			left[c.Address] = c.Forecast || !inLayer(c.Address) || slices.ContainsFunc(c.After, func(a resource.Address) bool { return left[a] })
-		}
-		if part := p.Part(func(c resource.Change) bool { return !left[c.Address] }); len(part.Changes) > 0 {
-			return part
-		}
-	}
-	return p.Part(func(resource.Change) bool { return false })
 }
 
 // A Step is what one call of a provider carries out: a change, or a batch.

@@ -6,11 +6,13 @@ import (
 	"regexp"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"yourplatform.com/orca/internal/resource"
 )
 
-// Table prints rows in columns, the first row being the headings.
+// Table prints rows in columns, the first row being the headings. On a terminal
+// the last column wraps.
 func (p Printer) Table(rows [][]string) {
 	var out strings.Builder
 	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -22,10 +24,14 @@ func (p Printer) Table(rows [][]string) {
 	}
 	_ = w.Flush()
 	for i, line := range strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n") {
-		if line = strings.TrimRight(line, " "); i == 0 {
-			line = p.paint(bold, line)
+		line = strings.TrimRight(line, " ")
+		last := rows[i][len(rows[i])-1]
+		if lead := strings.TrimSuffix(line, last); i == 0 {
+			p.Printf("%s\n", p.paint(bold, line))
+		} else {
+			width := utf8.RuneCountInString(lead)
+			p.paragraph(lead, width, width, last)
 		}
-		p.Printf("%s\n", line)
 	}
 }
 

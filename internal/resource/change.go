@@ -45,6 +45,9 @@ type Change struct {
 	// that only have to come first. Both may name addresses that do not change.
 	Needs []Address `json:"needs,omitempty"`
 	After []Address `json:"after,omitempty"`
+	// Outlasts names a service that uses the resource until its own change is done.
+	// If the plan has one, a comma and more words are added to Batch.
+	Outlasts Address `json:"-"`
 	// Forecast marks a change in a system that is not there yet. It is planned
 	// anew once the system can be read.
 	Forecast bool `json:"forecast,omitempty"`

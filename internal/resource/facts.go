@@ -97,6 +97,7 @@ type Leftover struct {
 	Name    string
 	VM      string
 	Domains []string
+	HasData bool
 }
 
 // SetLeftovers records the services that stay, once the controller is read.
@@ -104,6 +105,13 @@ func (f *Facts) SetLeftovers(leftovers []Leftover) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.leftovers, f.surveyed = leftovers, true
+}
+
+// Leftovers returns the services that are known to stay.
+func (f *Facts) Leftovers() []Leftover {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.leftovers
 }
 
 // AnyLeftover reports whether some service that stays satisfies match. In a

@@ -148,11 +148,12 @@ func (t *Tree) addServices(folder string, top *Node) {
 func (t *Tree) refuseOthers(top *Node, table string) {
 	for key, n := range top.Without(table).Fields {
 		problem := t.Problems.Errorf(n.Pos, "%q stands outside [%s]", key, table)
-		if key == table+"s" {
+		switch {
+		case key == table+"s":
 			problem.Fix("Write %s, without the s.", table)
-		} else if n.Kind == Table && n.made != byValue && n.made != byDots || n.made == byHeader {
+		case n.Kind == Table && n.made != byValue && n.made != byDots || n.made == byHeader:
 			problem.Fix("Headers in this file start with %[1]s, as in [%[1]s.%s].", table, key)
-		} else {
+		default:
 			problem.Fix("Move it below the %s header.", table)
 		}
 	}

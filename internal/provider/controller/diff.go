@@ -3,6 +3,7 @@ package controller
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -55,6 +56,8 @@ func (p *Provider) Diff() resource.Diff {
 	return d
 }
 
+var unresolved = regexp.MustCompile(`\$\{[\w.-]+\}`)
+
 func (p *Provider) diffSecrets(d *resource.Diff) {
 	stored := map[string]bool{}
 	for _, key := range p.store.valueKeys() {
@@ -69,18 +72,22 @@ func (p *Provider) diffSecrets(d *resource.Diff) {
 		case p.cluster.blank:
 			d.Add(resource.Change{Address: at, Action: resource.Create, Reason: users})
 		case !exists:
-			hint := "Add it there."
+			hint := "Add it there, or let orca read its value."
 			if near := diag.Nearest(name, slices.Collect(maps.Keys(p.values))); near != "" {
-				hint = fmt.Sprintf("Add it there. Or did you mean %s?", near)
+				hint = fmt.Sprintf("Did you mean %s? Otherwise add it there, or let orca read its value.", near)
 			}
 			d.Block("", fmt.Sprintf("secret %s, %s, is not in %s", name, users, p.run.Env.Secrets), hint)
 		case !utf8.ValidString(value.Reveal()) || strings.Contains(value.Reveal(), "\x00"):
 			d.Block("", fmt.Sprintf("secret %s, %s, is not text", name, users), "A variable cannot hold it. Store it in base64.")
 		case !slices.ContainsFunc(use.forms, func(h resource.Hole) bool { return !p.store.has(p.key(h)) }):
-		case stored[name]:
-			d.Add(resource.Change{Address: at, Action: resource.Update, Reason: "a new value, " + users})
 		default:
-			d.Add(resource.Change{Address: at, Action: resource.Create, Reason: users})
+			c := resource.Change{Address: at, Action: resource.Create, Reason: users}
+			if stored[name] {
+				c.Action, c.Reason = resource.Update, "a new value, "+users
+			}
+			if d.Add(c); p.run.Env.Secrets.File == "" && unresolved.MatchString(value.Reveal()) {
+				d.Noticef(at, "its value has a ${...}, which is what Infisical leaves of a reference to a secret that does not exist")
+			}
 		}
 	}
 }
@@ -90,7 +97,7 @@ func (p *Provider) diffUnwanted(d *resource.Diff) {
 	for i := range p.run.Env.Services {
 		switch s := &p.run.Env.Services[i]; {
 		case s.Held != "" && p.services[s.Name] != nil:
-			d.Noticef(address(s.Name), "held, and left as it runs: %s", s.Held)
+			d.Noticef(address(s.Name), "held, so it keeps the spec that it has: %s", s.Held)
 		case s.Held != "":
 			d.Noticef(address(s.Name), "held: %s", s.Held)
 		}
@@ -192,13 +199,22 @@ func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
 	for i := range p.run.Env.Services {
 		s := &p.run.Env.Services[i]
 		for _, variable := range s.InitOnly {
-			for _, h := range s.Env[variable].Holes() {
+			names := resource.SecretNames(s.Env[variable])
+			if slices.ContainsFunc(append(names, variable), func(name string) bool { return slices.Contains(p.run.Options.Rotated, name) }) {
+				continue
+			}
+			ask := func(what, name string) {
+				d.Ask("", fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), what, variable),
+					fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
+			}
+			holes := s.Env[variable].Holes()
+			if i := slices.IndexFunc(holes, func(h resource.Hole) bool {
 				_, exists := p.values[h.Secret]
-				confirmed := slices.Contains(p.run.Options.Rotated, h.Secret) || slices.Contains(p.run.Options.Rotated, variable)
-				if exists && used[h.Secret] && !confirmed && p.hadOtherValue(s.Name, h) {
-					d.Ask("", fmt.Sprintf("%s: secret %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), h.Secret, variable),
-						fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, h.Secret))
-				}
+				return exists && used[h.Secret] && p.hadOtherValue(s.Name, h)
+			}); i >= 0 {
+				ask("secret "+holes[i].Secret, holes[i].Secret)
+			} else if previous := p.previous[s.Name]; previous != nil && previous.Desired.Env[variable] != s.Env[variable] {
+				ask("env."+variable, variable)
 			}
 		}
 	}

@@ -52,8 +52,19 @@ func (p *Provider) compare(s *resource.Service) match {
 		m.doubt = "it is " + m.status.describe()
 	case sent != nil && len(statusFields(m.status, sent)) > 0:
 		m.doubt = "it was changed outside orca"
+	case m.receipt.container == m.want.container && p.awaitsFile(s):
+		m.doubt = "a file that it mounts is written anew"
 	}
 	return m
+}
+
+// awaitsFile reports whether one of a service's files is not on its VM as it
+// should be. A container keeps the one that was there when it started.
+func (p *Provider) awaitsFile(s *resource.Service) bool {
+	return p.cfg.Hosts != nil && slices.ContainsFunc(s.Files, func(f resource.File) bool {
+		_, due := p.cfg.Hosts.Mount(s, f)
+		return due
+	})
 }
 
 // describe returns the state, with the reason but never the log lines of a failure.
@@ -91,6 +102,9 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	for _, dependency := range m.DependsOn {
 		c.After = append(c.After, address(dependency))
 	}
+	if m.Behind != "" { // until then it has to lead to where that service is now
+		c.After = append(c.After, address(m.Behind))
+	}
 	switch previous := p.previous[m.Name]; {
 	case m.status == nil:
 		c.Action, c.Fields = resource.Create, mainFields(&m.Spec)
@@ -105,6 +119,9 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 			c.Fields = append(c.Fields, p.rotatedFields(m)...)
 			c.Reason = cmp.Or(c.Reason, "the ledger lacks the spec that was sent, so there may be more changes than shown")
 		}
+	}
+	if m.status != nil && m.Volume != nil && 1 < m.Count() && m.Count() < m.status.Desired {
+		c.Reason = cmp.Or(c.Reason, "the volumes of the replicas that go stay on the VM, unused")
 	}
 	if m.ours && m.receipt.protect != m.Protect {
 		c.Fields = append(c.Fields, resource.Changed("protect", strconv.FormatBool(m.receipt.protect), strconv.FormatBool(m.Protect)))
@@ -140,7 +157,7 @@ func (p *Provider) dataLoss(m match) string {
 	case certain && !p.cluster.sameNode(m.status.Node, m.Node()):
 		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s", nodeName(m.Node()), volume, nodeName(m.status.Node))
 	case certain && (m.status.Desired > 1) != (m.Count() > 1) && (!m.ours || m.receipt.data != m.want.data):
-		return fmt.Sprintf("it starts empty, because one replica uses the volume %s and several use orca-%s-<i>-data", volume, m.Name)
+		return fmt.Sprintf("its data stays behind, because one replica uses the volume %s and several use orca-%s-<i>-data", volume, m.Name)
 	case !m.ours || m.receipt.data == m.want.data:
 		return ""
 	case m.Volume == nil:

@@ -39,8 +39,9 @@ type Config struct {
 
 // Hosts is what the VMs can do for their services, and the controller cannot.
 type Hosts interface {
-	// Mount returns the entry of mounts for a file. It does no I/O.
-	Mount(s *resource.Service, f resource.File) string
+	// Mount returns the entry of mounts for a file, and whether that is yet to be
+	// written. It does no I/O.
+	Mount(s *resource.Service, f resource.File) (mount string, due bool)
 	Health(ctx context.Context, spec *resource.Spec) (resource.Health, error)
 	// Logs returns the last lines, or "".
 	Logs(ctx context.Context, spec *resource.Spec) string
@@ -182,7 +183,8 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 	})
 	for _, f := range s.Files {
 		if needs = append(needs, s.FileAddress(f)); p.cfg.Hosts != nil {
-			spec.Mounts = append(slices.Clip(spec.Mounts), p.cfg.Hosts.Mount(s, f))
+			mount, _ := p.cfg.Hosts.Mount(s, f)
+			spec.Mounts = append(slices.Clip(spec.Mounts), mount)
 		}
 	}
 	slices.Sort(needs)
@@ -203,7 +205,8 @@ func (p *Provider) leftovers() []resource.Leftover {
 		status, s := p.services[name], p.run.Env.Service(name)
 		matched := s != nil && s.Held == "" && p.run.Options.Covers(address(name))
 		if status != nil && !matched && !p.prunes(name) {
-			leftovers = append(leftovers, resource.Leftover{Name: name, VM: status.Node, Domains: status.Domains})
+			r, _ := p.store.receipt(name)
+			leftovers = append(leftovers, resource.Leftover{Name: name, VM: status.Node, Domains: status.Domains, HasData: r.data != noData})
 		}
 	}
 	return leftovers

@@ -53,13 +53,27 @@ func (f file) sameContent(have *found) bool {
 	return have != nil && have.checksum == cmp.Or(f.checksum, checksumOf(f.data))
 }
 
+func (f file) inPlace(have *found) bool {
+	return f.sameContent(have) && have.Attributes == f.Attributes
+}
+
 // bundles returns all that a host is to have. What is wrong with one goes to d.
 func (p *Provider) bundles(h *host, d *resource.Diff) []bundle {
 	all := slices.Concat(p.controllerBundle(h, d), p.registryBundle(h, d), p.rulesBundle(h, d), p.fileBundles(h, d))
+	owners := map[string]resource.Address{}
 	for i := range all {
-		for _, f := range all[i].files {
-			if !f.shared {
-				all[i].entry.Files = append(all[i].entry.Files, f.path)
+		b := &all[i]
+		old := h.listed[b.address]
+		for _, f := range b.files {
+			if other, taken := owners[f.path]; taken {
+				d.Block(b.address, fmt.Sprintf("%s is written by %s too", f.path, other), "Remove it from [vm.files].")
+			}
+			if owners[f.path] = b.address; f.shared {
+				continue
+			}
+			b.entry.Files = append(b.entry.Files, f.path)
+			if slices.Contains(old.Adopted, f.path) || h.files[f.path] != nil && !slices.Contains(old.Files, f.path) && b.address.Kind() == resource.KindFile {
+				b.entry.Adopted = append(b.entry.Adopted, f.path)
 			}
 		}
 	}
@@ -117,14 +131,17 @@ func (w *writer) apply(ctx context.Context, b bundle) error {
 		return w.write(ctx, b)
 	}
 	// Until it is settled, both what was ours and what is to be count as ours.
-	pending := entry{Pending: true, Files: union(old.Files, b.entry.Files), Logins: union(old.Logins, b.entry.Logins), Mirrors: union(old.Mirrors, b.entry.Mirrors)}
+	pending := entry{
+		Pending: true, Files: union(old.Files, b.entry.Files), Adopted: union(old.Adopted, b.entry.Adopted),
+		Logins: union(old.Logins, b.entry.Logins), Mirrors: union(old.Mirrors, b.entry.Mirrors),
+	}
 	if err := w.record(b.address, &pending); err != nil {
 		return err
 	}
 	if err := w.write(ctx, b); err != nil {
 		return err
 	}
-	if err := w.delete(slices.DeleteFunc(slices.Clone(old.Files), func(name string) bool { return slices.Contains(b.entry.Files, name) })); err != nil {
+	if err := w.delete(slices.DeleteFunc(old.made(), func(name string) bool { return slices.Contains(b.entry.Files, name) })); err != nil {
 		return err
 	}
 	if b.activate != nil {
@@ -155,8 +172,10 @@ func (w *writer) write(ctx context.Context, b bundle) error {
 		}
 	}
 	for _, f := range b.files {
-		if have := w.files[f.path]; f.sameContent(have) && have.Attributes == f.Attributes {
+		if f.inPlace(w.files[f.path]) {
 			continue
+		} else if b.service != "" && w.files[f.path] == nil {
+			_ = w.fs.RemoveDirectory(f.path) // if Docker has made one
 		}
 		if err := w.fs.Install(f.path, f.Attributes, func(draft string) error {
 			if f.fetch != nil {
@@ -186,7 +205,7 @@ func (w *writer) remove(ctx context.Context, a resource.Address) error {
 			return err
 		}
 	}
-	if err := w.delete(w.listed[a].Files); err != nil {
+	if err := w.delete(w.listed[a].made()); err != nil {
 		return err
 	}
 	return w.record(a, nil)

@@ -126,8 +126,15 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'\`, r) }) {
 		d.Block(b.address, "there is no token for the cluster, or it has spaces or quotes", "Run `orca secrets bootstrap`, or set ORCA_TOKEN.")
 	}
+	checksumHint := fmt.Sprintf("Download "+downloadURL+", and put in what sha256sum prints for it.", env.Controller.Version)
 	if strings.Trim(p.checksum, "0") == "" {
-		d.Block(b.address, "[controller] sha256 is a placeholder", fmt.Sprintf("Download "+downloadURL+", and put in what sha256sum prints for it.", env.Controller.Version))
+		d.Block(b.address, "[controller] sha256 is a placeholder", checksumHint)
+	}
+	if env.Controller.Binary == "" {
+		b.entry.Version = env.Controller.Version
+	}
+	if was, have := h.listed[b.address].Version, h.files[binaryPath]; was != "" && b.entry.Version != "" && was != b.entry.Version && have != nil && have.checksum == p.checksum {
+		d.Block(b.address, "[controller] sha256 is still that of "+was, checksumHint)
 	}
 
 	binary := file{path: binaryPath, Attributes: remote.Attributes{Mode: 0o755}, checksum: p.checksum, fetch: fetchBinary}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
@@ -31,7 +32,11 @@ func (p *Provider) Diff() resource.Diff {
 			case a.Kind() == resource.KindController:
 				d.Noticef(a, "[controller] names no version, so what is installed stays as it is")
 			default:
-				d.Add(resource.Change{Address: a, Action: resource.Delete, VM: vm.Name, Found: h.stamp(h.listed[a].Files)})
+				c := resource.Change{Address: a, Action: resource.Delete, VM: vm.Name, Found: h.stamp(h.listed[a].Files)}
+				if adopted := h.listed[a].Adopted; len(adopted) > 0 {
+					c.Reason = strings.Join(adopted, ", ") + " was there before orca, and stays as it is"
+				}
+				d.Add(c)
 			}
 		}
 	}

@@ -73,7 +73,9 @@ func (p *Provider) serviceFileBundle(h *host, d *resource.Diff, s *resource.Serv
 
 	parts := strings.Split(name, "-")
 	has := func(prefix string) bool {
-		return slices.ContainsFunc(h.stored[s.Name], func(other string) bool { return strings.HasPrefix(other, prefix) })
+		return slices.ContainsFunc(h.stored[s.Name], func(other string) bool {
+			return strings.HasPrefix(other, prefix) && h.files[path.Join(resource.HostDir, s.Name, other)] != nil
+		})
 	}
 	if !has(parts[0]) {
 		return b
@@ -89,13 +91,15 @@ func (p *Provider) serviceFileBundle(h *host, d *resource.Diff, s *resource.Serv
 	return b
 }
 
-// Mount returns the mount of a service's file. It does no I/O.
-func (p *Provider) Mount(s *resource.Service, f resource.File) string {
-	h := p.hosts[s.Node()]
+// Mount returns the mount of a service's file, and whether that is known to be
+// missing or different on the VM. It does no I/O.
+func (p *Provider) Mount(s *resource.Service, f resource.File) (mount string, due bool) {
+	h, read := p.hosts[s.Node()], true
 	if h == nil {
-		h = newHost(p.run.Env.VM(s.Node()), "")
+		h, read = newHost(p.run.Env.VM(s.Node()), ""), false
 	}
-	return p.serviceFileBundle(h, new(resource.Diff), s, f).files[0].path + ":" + f.Path + ":ro"
+	stored := p.serviceFileBundle(h, new(resource.Diff), s, f).files[0]
+	return stored.path + ":" + f.Path + ":ro", read && !stored.inPlace(h.files[stored.path])
 }
 
 // Finish removes the old versions of services' files that no container mounts.

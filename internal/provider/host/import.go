@@ -20,7 +20,7 @@ func (p *Provider) Claim(_ context.Context, a resource.Address, _ string) ([]res
 			e := h.listed[a]
 			for _, name := range b.entry.Files {
 				if h.files[name] != nil && !slices.Contains(e.Files, name) {
-					e.Files = append(e.Files, name)
+					e.Files, e.Adopted = append(e.Files, name), append(e.Adopted, name)
 					claimed.Noticef(a, "%s, whose content the next apply replaces", name)
 				}
 			}

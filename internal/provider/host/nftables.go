@@ -18,6 +18,7 @@ import (
 // A packet for a published port has its destination rewritten and is forwarded
 // to the container, so it never sees the input chain. Each rule for "in" is
 // therefore in the forward chain too, matching the port that the client asked for.
+// The rules for "forward" come after those, and see only what a container sends.
 
 const (
 	rulesPath     = "/etc/orca-tree/firewall.nft"
@@ -89,7 +90,7 @@ func ruleset(rules []resource.HostRule) string {
 		lines []string
 	}{
 		{"input", append([]string{`iifname "lo" accept`, neighbours}, lines["in"]...)},
-		{"forward", append(lines["published"], lines["forward"]...)},
+		{"forward", slices.Concat(lines["published"], []string{`iifname != "docker0" iifname != "br-*" accept`}, lines["forward"])},
 		// The controller's proxy and our probes reach containers over Docker's bridges.
 		{"output", append([]string{`oifname "lo" accept`, `oifname "docker0" accept`, `oifname "br-*" accept`, neighbours}, lines["out"]...)},
 	} {

@@ -155,6 +155,10 @@ func (r *reader) readFiles(names ...string) error {
 			} else if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
+			// Docker makes a folder where a file that it is to mount is missing, as after a rebuild.
+			if info.IsDir() && strings.HasPrefix(name, resource.HostDir+"/") {
+				return nil
+			}
 			f := &found{Attributes: remote.AttributesOf(info)}
 			f.stamp = fmt.Sprint(f.Attributes, info.ModTime().Unix())
 			if info.Mode().IsRegular() && name != binaryPath {

@@ -192,7 +192,11 @@ func TestRulesOfLeftovers(t *testing.T) {
 				w.expect()
 				w.leftovers = nil
 			}
-			w.expect("update firewall/edge")
+			if test.rule.For == "" {
+				w.expect("update firewall/edge")
+			} else {
+				w.expect("delete firewall/edge/" + test.rule.For)
+			}
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -139,8 +140,11 @@ func missingRules(vm *resource.VM, existing []rule) []wish {
 }
 
 // surplusRules returns the rules that the tree does not ask for, as those to
-// delete and those that a leftover service may need.
-func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale, kept []rule) {
+// delete and those that a leftover service may need. Those that were derived from
+// a service are in use until the services have changed, which in turn wait for
+// the new rules. So they go in a change of their own, at firewall/<vm>/<service>.
+func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale map[resource.Address][]rule, kept []rule) {
+	stale = map[resource.Address][]rule{}
 	wanted := map[flow]bool{}
 	for _, w := range wishes(vm) {
 		wanted[w.flow] = true
@@ -151,7 +155,11 @@ func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale, kept [
 		case p.servesLeftover(vm, r):
 			kept = append(kept, r)
 		default:
-			stale = append(stale, r)
+			a := resource.KindFirewall.Address(vm.Name)
+			if m := parseMark(r.Description); m.cluster == p.run.Env.Cluster && m.service != "" {
+				a = resource.KindFirewall.Address(vm.Name, m.service)
+			}
+			stale[a] = append(stale[a], r)
 		}
 	}
 	return stale, kept
@@ -214,21 +222,30 @@ func (d *planner) diffFirewall(vm *resource.VM) {
 		}
 	}
 	stale, kept := d.surplusRules(vm, existing)
-	slices.SortStableFunc(stale, func(a, b rule) int { return cmp.Compare(a.flow().String(), b.flow().String()) })
-	for _, r := range stale {
-		field := resource.Removed("allow", r.flow().String())
-		if m := parseMark(r.Description); m.cluster != d.run.Env.Cluster {
-			field.Note = "added by hand"
-		} else if m.service != "" {
-			field.Note = "was for " + string(resource.KindService.Address(m.service))
-		}
-		c.Fields = append(c.Fields, field)
-	}
+	c.Fields = append(c.Fields, d.removals(stale[a])...)
 	for _, r := range kept {
 		d.out.Noticef(a, "keeps allowing %s, which a service that stays may need", r.flow())
 	}
 	d.uses[a] = uses
 	d.add(c)
+
+	for _, at := range slices.Sorted(maps.Keys(stale)) {
+		if at != a {
+			d.add(resource.Change{Address: at, Action: resource.Delete, VM: vm.Name, Fields: d.removals(stale[at]), Found: digest(stale[at]), Needs: []resource.Address{a}})
+		}
+	}
+}
+
+func (d *planner) removals(stale []rule) (fields []resource.Field) {
+	for _, r := range stale {
+		field := resource.Removed("allow", r.flow().String())
+		if parseMark(r.Description).cluster != d.run.Env.Cluster {
+			field.Note = "added by hand"
+		}
+		fields = append(fields, field)
+	}
+	slices.SortStableFunc(fields, func(a, b resource.Field) int { return cmp.Compare(*a.Old, *b.Old) })
+	return fields
 }
 
 // applyFirewall adds before it deletes, so that traffic which is allowed both
@@ -244,8 +261,13 @@ func (p *Provider) applyFirewall(ctx context.Context, vm *resource.VM) (err erro
 	if err := p.addRules(ctx, vm, g); err != nil {
 		return fmt.Errorf("adding rules: %w", err)
 	}
-	stale, _ := p.surplusRules(vm, g.Rules)
-	for _, r := range stale {
+	return p.removeRules(ctx, a, g)
+}
+
+// removeRules deletes a group's stale rules at an address.
+func (p *Provider) removeRules(ctx context.Context, a resource.Address, g *group) error {
+	stale, _ := p.surplusRules(p.run.Env.VM(vmOf(a)), g.Rules)
+	for _, r := range stale[a] {
 		if err := unlessGone(explain(rules.Delete(ctx, p.api.neutron, r.ID).Err)); err != nil {
 			return err
 		}

@@ -142,7 +142,10 @@ func (p *Provider) remove(ctx context.Context, a resource.Address, progress func
 	case resource.KindNetwork:
 		return p.removeNetwork(ctx)
 	case resource.KindFirewall:
-		return p.api.groups.delete(ctx, p.found.groups.ours[a].ID)
+		if g := p.found.groups.ours[a]; g != nil {
+			return p.api.groups.delete(ctx, g.ID)
+		}
+		return p.removeRules(ctx, a, p.found.group(vmOf(a)))
 	case resource.KindPort:
 		return p.api.ports.delete(ctx, p.found.ports.ours[a].ID)
 	case resource.KindIP:

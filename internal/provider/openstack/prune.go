@@ -38,18 +38,21 @@ func (d *planner) prune(a resource.Address) {
 		c.Fields = []resource.Field{resource.Removed("flavor", s.Flavor.Name), resource.Removed("image", d.imageOf(s))}
 		c.Disrupts = d.run.Env.ServicesOn(name)
 		if !s.deleting() {
-			c.DataLoss = rootDiskLoss
+			c.DataLoss = d.rootDiskLoss(name)
 		}
 	case resource.KindVolume:
 		v := d.found.volumes.ours[a]
 		c = change(a, v)
 		c.Fields = []resource.Field{resource.Removed("size_gb", strconv.Itoa(v.Size))}
-		c.DataLoss = v.loss()
+		c.DataLoss = d.volumeLoss(a, v)
 		if d.run.Env.VM(name) == nil {
 			c.Needs = []resource.Address{vm}
 		} else {
 			// A server that is being replaced lets go of the volume by itself.
 			c.After = []resource.Address{vm}
+			if v.attachedTo(d.host(d.run.Env.VM(name))) {
+				because(&c, "it is pulled from the server as that runs: unmount it first, and take it out of %s", mountScriptPath)
+			}
 		}
 		d.checkUser(a, v)
 	case resource.KindIP:

@@ -15,8 +15,6 @@ import (
 	"yourplatform.com/orca/internal/resource"
 )
 
-const rootDiskLoss = "everything on the root disk"
-
 type server struct {
 	object
 	Status string   `json:"status"`
@@ -158,7 +156,7 @@ func (d *planner) diffServer(vm *resource.VM) {
 		checkName(d, a, d.found.servers, "server")
 	case d.host(vm) == nil:
 		why := d.rebuild(vm, s)
-		c.Action, c.Fields, c.Reason, c.DataLoss = resource.Replace, why.Fields, why.Reason, rootDiskLoss
+		c.Action, c.Fields, c.Reason, c.DataLoss = resource.Replace, why.Fields, why.Reason, d.rootDiskLoss(vm.Name)
 		if s.Flavor.Name != vm.Flavor {
 			c.Fields = append(c.Fields, resource.Changed("flavor", s.Flavor.Name, vm.Flavor))
 		}

@@ -37,8 +37,6 @@ func (v *volume) attachedTo(s *server) bool {
 	return s != nil && slices.Contains(v.Attachments, attachment{s.ID})
 }
 
-func (v *volume) loss() string { return fmt.Sprintf("everything on the %d GB volume", v.Size) }
-
 // volumeAt returns the volume that a VM is to have at an address, or nil.
 func volumeAt(vm *resource.VM, a resource.Address) *resource.Volume {
 	for i, v := range vm.Volumes {
@@ -74,7 +72,7 @@ func (d *planner) diffVolume(vm *resource.VM, want resource.Volume) {
 		}
 		d.uses[a] = amounts{quotaVolumes: 1, quotaGigabytes: want.SizeGB}
 	case v.Status == "error" && len(v.Attachments) == 0:
-		c.Action, c.DataLoss = resource.Replace, v.loss()
+		c.Action, c.DataLoss = resource.Replace, d.volumeLoss(a, v)
 		because(&c, "the volume is in state error")
 		d.uses[a] = amounts{quotaGigabytes: want.SizeGB - v.Size}
 	case v.failed():

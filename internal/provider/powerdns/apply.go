@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -26,7 +27,7 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 	}
 	first := changes[0]
 	i := slices.IndexFunc(p.run.Env.Zones, func(z resource.Zone) bool {
-		return first.Batch == batch(z.Name) || first.Address == resource.KindZone.Address(z.Name)
+		return strings.HasPrefix(first.Batch+",", batch(z.Name)+",") || first.Address == resource.KindZone.Address(z.Name)
 	})
 	if i < 0 {
 		return fmt.Errorf("%s is in none of the environment's zones", first.Address)

@@ -63,8 +63,10 @@ func (d *zoneDiff) compare() {
 	if d.live == nil && !d.createZone() {
 		return
 	}
+	first, leaving := len(d.out.Changes), map[resource.Address]liveSet{}
 	for _, set := range d.live.sets() {
 		if _, desired := d.desired[set.key]; !desired && set.owner.cluster == d.run.Env.Cluster {
+			leaving[d.address(d.zone.Name, set.key)] = set
 			d.remove(set)
 		}
 	}
@@ -74,6 +76,13 @@ func (d *zoneDiff) compare() {
 		}
 	}
 	d.guardDeletions()
+	// If a service's deploy fails, it goes on answering to its old name.
+	for i := first; i < len(d.out.Changes); i++ {
+		c := &d.out.Changes[i]
+		if set := leaving[c.Address]; set.owner.service != "" && !d.going[set.key] && c.Action == resource.Delete {
+			c.Outlasts = resource.KindService.Address(set.owner.service)
+		}
+	}
 }
 
 // createZone plans the creation of an absent zone, if there is anything to put in it.

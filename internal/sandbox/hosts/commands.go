@@ -119,3 +119,6 @@ func docker(containers []controller.Container, words []string) (string, error) {
 	}
 	return out.String(), nil
 }
+
+// Checksum returns the SHA-256 of Download.
+func Checksum() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(Download))) }

@@ -70,6 +70,14 @@ func (d *Disk) mkdirAll(dir string) {
 	}
 }
 
+// Mkdir puts a folder there, in place of any file.
+func (d *Disk) Mkdir(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.inodes, name)
+	d.mkdirAll(name)
+}
+
 // Write puts a file there.
 func (d *Disk) Write(name, text string) {
 	d.mu.Lock()
@@ -157,7 +165,7 @@ func (d *Disk) children(dir string) (all listing) {
 	return all
 }
 
-// Filecmd implements sftp.FileCmder. Its rename replaces the target, as POSIX's does.
+// Filecmd implements sftp.FileCmder. Its rename replaces a file, as POSIX's does.
 func (d *Disk) Filecmd(r *sftp.Request) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -171,7 +179,7 @@ func (d *Disk) Filecmd(r *sftp.Request) error {
 		i.mode = i.mode.Type() | r.Attributes().FileMode().Perm()
 	case r.Method == "Setstat" && r.AttrFlags().UidGid:
 		i.uid, i.gid = r.Attributes().UID, r.Attributes().GID
-	case r.Method == "Rename":
+	case r.Method == "Rename" && (d.inodes[r.Target] == nil || !d.inodes[r.Target].IsDir()):
 		delete(d.inodes, r.Filepath)
 		d.inodes[r.Target] = i
 	case (r.Method == "Remove" || r.Method == "Rmdir") && len(d.children(r.Filepath)) == 0:
