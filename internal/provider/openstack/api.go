@@ -15,9 +15,10 @@ const (
 	novaVersion = "2.47"
 	// patience bounds one wait. A resize copies a whole disk.
 	patience = 45 * time.Minute
-	// searches is how often a write with an open outcome is looked for. That
-	// takes eight seconds at least, and the longer the slower the cloud answers.
-	searches = 24
+	// searches is how often a write with an open outcome is looked for. That takes
+	// eight seconds at least, and on a cloud that is slow to answer up to searchTime.
+	searches   = 24
+	searchTime = time.Minute
 )
 
 // A session is what all calls of one login share.
@@ -85,17 +86,19 @@ func newAPI(client *gophercloud.ProviderClient, where gophercloud.EndpointOpts, 
 	return a, nil
 }
 
-// until calls done at intervals, until it reports true or fails.
+// until calls done at intervals, until it reports true or fails. A cloud that is
+// slow to answer is asked less often, since each look takes from the work itself.
 func (s session) until(ctx context.Context, done func() (bool, error)) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("OpenStack has not finished after %v", patience))
 	defer cancel()
 	for start := time.Now(); ; {
+		asked := time.Now()
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
 		pause := s.poll
 		if pause == 0 {
-			pause = min(max(time.Since(start)/10, 200*time.Millisecond), 5*time.Second)
+			pause = min(max(time.Since(start)/10, 2*time.Since(asked), 200*time.Millisecond), 5*time.Second)
 		}
 		select {
 		case <-ctx.Done():
@@ -119,11 +122,11 @@ func (s session) confirm(ctx context.Context, err error, happened func() (bool, 
 
 // search reports whether a write that the cloud may still be working on takes effect.
 func (s session) search(ctx context.Context, happened func() (bool, error)) (ok bool, err error) {
-	tries := 0
+	tries, start := 0, time.Now()
 	err = s.until(ctx, func() (_ bool, err error) {
 		tries++
 		ok, err = happened()
-		return ok || tries == searches, err
+		return ok || tries == searches || time.Since(start) > searchTime, err
 	})
 	return ok && err == nil, err
 }

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"yourplatform.com/orca/internal/resource"
 )
@@ -101,14 +104,32 @@ func blockTwins[T marked](d *planner, l listing[T]) {
 // Finish removes spares.
 func (p *Provider) Finish(ctx context.Context) error {
 	a := p.api
-	if len(p.found.spares())+len(a.networks.made)+len(a.subnets.made)+len(a.routers.made)+len(a.groups.made)+len(a.volumes.made) == 0 {
-		return nil
+	var looks errgroup.Group
+	var doubled atomic.Bool
+	for _, look := range []func(context.Context) (bool, error){a.networks.doubled, a.subnets.doubled, a.routers.doubled, a.groups.doubled, a.volumes.doubled} {
+		looks.Go(func() error {
+			found, err := look(ctx)
+			doubled.CompareAndSwap(false, found)
+			return err
+		})
+	}
+	if err := looks.Wait(); err != nil || !doubled.Load() && len(p.found.spares()) == 0 {
+		return err
 	}
 	now, err := a.inventory(ctx)
 	if err != nil {
 		return err
 	}
 	return p.removeSpares(ctx, now, p.run.Options.Selects)
+}
+
+// doubled reports whether there are twins, if this session has created anything.
+func (c *collection[T]) doubled(ctx context.Context) (bool, error) {
+	if len(c.made) == 0 {
+		return false, nil
+	}
+	now, err := c.list(ctx)
+	return len(now.twins) > 0, err
 }
 
 func (p *Provider) removeSpares(ctx context.Context, inv *inventory, at func(resource.Address) bool) (err error) {

@@ -269,6 +269,14 @@ func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress f
 		return err
 	}
 	progress("building")
+	// Nova asks Neutron twice for each look at a server, and not at all for this list.
+	// Its first page will do: a server that is not on it is only looked at sooner.
+	if err := p.api.until(ctx, func() (bool, error) {
+		building, _, err := fetch[[]object](ctx, p.api.nova, p.api.nova.ServiceURL("servers?status=BUILD"), "servers")
+		return err != nil || !slices.ContainsFunc(*building, func(o object) bool { return o.ID == s.ID }), err
+	}); err != nil {
+		return err
+	}
 	_, err = p.reach(ctx, s.ID, "ACTIVE", progress)
 	return err
 }

@@ -77,6 +77,13 @@ func (c *Cloud) serveNova() {
 			"maxTotalRAMSize": c.quotas["ram"], "totalRAMUsed": used["ram"],
 		}}})
 	})
+	c.handle("GET"+root+"/servers", func(r *http.Request) reply {
+		rows := c.servers.where(func(s *server) bool { return s.exists() && s.status == cmp.Or(r.URL.Query().Get("status"), s.status) })
+		return listed(c, r, "servers", rows, func(s *server) any {
+			defer s.steps.advance()
+			return s.named
+		})
+	})
 	c.handle("GET"+root+"/servers/detail", c.listServers)
 	c.handle("GET"+root+"/servers/{id}", withRow(&c.servers, func(r *http.Request, s *server) reply {
 		return ok(doc{"server": c.readServer(r, s)})
