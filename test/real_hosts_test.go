@@ -206,6 +206,11 @@ content = ""
 	s.settle()
 	expectFiles(value)
 
+	s.store.run("rm", first)
+	s.store.run("mkdir", first) // as Docker does when it is missing
+	s.settle()
+	expectFiles(value)
+
 	s.setSecrets(map[string]string{"KEY": value + "rotated"})
 	s.settle()
 	if expectFiles(value + "rotated"); s.store.has(first) {
@@ -214,7 +219,8 @@ content = ""
 
 	s.write("vms/store.toml", plain)
 	s.settle()
-	for _, file := range []string{name, "/opt/raw", "/opt/empty"} {
+	s.store.expectFile("/opt/raw", raw, "644 0:0") // it was there before
+	for _, file := range []string{name, "/opt/empty"} {
 		if s.store.has(file) {
 			s.t.Errorf("store has %s", file)
 		}
