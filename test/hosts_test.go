@@ -182,6 +182,15 @@ func TestRebuildsTakeTurns(t *testing.T) {
 	w.must("plan", "--detailed-exitcode")
 }
 
+func TestAVMMovesWhileItIsReachedOverSSH(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "platform")
+	w.must("apply", "--yes")
+	w.replace("vms/vm-data.toml", "10.0.1.30", "10.0.1.31")
+	w.expect(w.run("plan"), 0, "10.0.1.30 -> 10.0.1.31", "vm-data cannot be reached yet")
+	w.converge()
+}
+
 func TestFilesOnAHost(t *testing.T) {
 	t.Parallel()
 	w := emptyWorld(t)

@@ -54,7 +54,7 @@ func checkOverwrite(file string) error {
 		return nil //nolint:nilerr // writing it says what is wrong
 	}
 	data, err := os.ReadFile(file)
-	if _, notOurs := store.Decode[store.Format](data, math.MaxInt); err == nil && notOurs != nil {
+	if saved, _ := store.Decode[plan.Saved](data, math.MaxInt); err == nil && saved.Desired == nil {
 		return resource.Hint(fmt.Errorf("%s exists, and is not a plan", file), "Choose another name for --out, or remove the file.")
 	}
 	return err

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"yourplatform.com/orca/internal/resource"
@@ -67,13 +66,25 @@ func (l *Ledger) Previous(ctx context.Context, now map[string]resource.Deployed,
 		}
 		if healthy {
 			return run, others, nil
-		} else if whole && later != nil && !maps.EqualFunc(run.End.Services, later.End.Services, func(Service, Service) bool { return true }) {
+		} else if whole && later != nil && onlyAddsOrRemoves(run.End.Services, later.End.Services) {
 			return nil, nil, resource.Hint(fmt.Errorf("run %d only added or removed services, which a rollback does not undo", later.ID),
 				"Revert that in the tree, and apply with --prune. To go further back, name the services or give --to.")
 		}
 		later = run
 	}
 	return nil, nil, nil
+}
+
+func onlyAddsOrRemoves(before, after map[string]Service) bool {
+	kept := 0
+	for name, was := range before {
+		if now, stays := after[name]; stays && now.Spec != was.Spec {
+			return false
+		} else if stays {
+			kept++
+		}
+	}
+	return kept < max(len(before), len(after))
 }
 
 // A shunList holds, for each service, the specs that are not to be gone back to.

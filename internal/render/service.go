@@ -264,7 +264,7 @@ func (r *renderer) expandService(s *service) {
 	for i, word := range s.Cmd {
 		s.Cmd[i], _ = r.expand(string(word), s.node.ItemAt(i, "cmd"), in)
 		if hasURLPassword(string(s.Cmd[i])) {
-			r.errorf(s.node.ItemAt(i, "cmd"), "cmd has a password in a URL").Fix("Pass it in env or in a file, as ${secrets.NAME|url}.")
+			r.warnf(s.node.ItemAt(i, "cmd"), "cmd has a password in a URL").Fix("Pass it in env or in a file, as ${secrets.NAME|url}.")
 		}
 	}
 	if s.Build != nil && hasURLPassword(s.Build.Repo) {

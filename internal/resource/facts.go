@@ -55,7 +55,7 @@ type VMState int
 // A VM of which the cloud knows nothing is taken to be up.
 const (
 	Up     VMState = iota
-	Down           // it is stopped, or off its network
+	Down           // it is stopped, or not at its address
 	Unborn         // it does not exist, or is to be replaced
 )
 

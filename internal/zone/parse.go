@@ -36,6 +36,11 @@ func Parse(origin, file string, template resource.Text) ([]resource.RecordSet, d
 			p.report(f)
 		}
 	}
+	for _, t := range p.relative {
+		if p.names[t.means] == nil {
+			p.problems.Warnf(p.pos(t.word), "%s has no final dot, so it means %s", t.text, t.means).Fix("Write %q, or else %q.", t.text+".", t.means+".")
+		}
+	}
 	var sets []resource.RecordSet
 	for set := range p.sizes {
 		slices.Sort(set.Records)
@@ -68,7 +73,14 @@ type parser struct {
 	names    map[string][]*resource.RecordSet
 	sizes    map[*resource.RecordSet]int
 	seen     map[record]bool
+	relative []relativeTarget
 	problems diag.List
+}
+
+// A relativeTarget ends like a whole domain, and has no final dot.
+type relativeTarget struct {
+	word
+	means string
 }
 
 type record struct {
@@ -208,7 +220,7 @@ func (p *parser) doubt(typ string, content []word) {
 		if _, err := netip.ParseAddr(strings.TrimSuffix(last.text, ".")); err == nil {
 			p.problems.Warnf(p.pos(last), "%s records hold a name, so this address is read as the name %s", typ, meant).Fix("Write a name that has an A record.")
 		} else if _, public := publicsuffix.PublicSuffix(labels[len(labels)-1]); public && len(labels) > 1 {
-			p.problems.Warnf(p.pos(last), "%s has no final dot, so it means %s", last.text, meant).Fix("Write %q, or else %q.", last.text+".", meant+".")
+			p.relative = append(p.relative, relativeTarget{last, meant})
 		}
 	}
 }

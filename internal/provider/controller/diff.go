@@ -17,12 +17,6 @@ func (p *Provider) Diff() resource.Diff {
 	var d resource.Diff
 	p.diffSecrets(&d)
 	p.diffUnwanted(&d)
-	removals := map[string][]resource.Address{} // by VM
-	for _, c := range d.Changes {
-		if c.Action == resource.Delete {
-			removals[c.VM] = append(removals[c.VM], c.Address)
-		}
-	}
 
 	var disturbing []string
 	var sent []*resource.Service
@@ -32,10 +26,6 @@ func (p *Provider) Diff() resource.Diff {
 		c, changes := p.change(m)
 		if !changes {
 			continue
-		}
-		// What is removed may hold the host port or the domain that this one takes.
-		if s.HostPort != 0 || len(s.ExtraPorts)+len(s.Hostnames()) > 0 {
-			c.After = append(c.After, removals[c.VM]...)
 		}
 		d.Add(c)
 		if m.disturbs() {
@@ -48,6 +38,7 @@ func (p *Provider) Diff() resource.Diff {
 		}
 	}
 	p.addRestarts(&d, disturbing)
+	handOver(d.Changes, sent)
 	p.checkInitOnly(&d, sent)
 	p.checkNodes(&d, unready)
 	if p.ledgerErr != nil {

@@ -155,14 +155,18 @@ func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale map[res
 		case p.servesLeftover(vm, r):
 			kept = append(kept, r)
 		default:
-			a := resource.KindFirewall.Address(vm.Name)
-			if m := parseMark(r.Description); m.cluster == p.run.Env.Cluster && m.service != "" {
-				a = resource.KindFirewall.Address(vm.Name, m.service)
-			}
+			a := p.ruleAddress(vm, r)
 			stale[a] = append(stale[a], r)
 		}
 	}
 	return stale, kept
+}
+
+func (p *Provider) ruleAddress(vm *resource.VM, r rule) resource.Address {
+	if m := parseMark(r.Description); m.cluster == p.run.Env.Cluster && m.service != "" {
+		return resource.KindFirewall.Address(vm.Name, m.service)
+	}
+	return resource.KindFirewall.Address(vm.Name)
 }
 
 // servesLeftover reports whether a derived rule may be needed by a service that
@@ -224,14 +228,17 @@ func (d *planner) diffFirewall(vm *resource.VM) {
 	stale, kept := d.surplusRules(vm, existing)
 	c.Fields = append(c.Fields, d.removals(stale[a])...)
 	for _, r := range kept {
-		d.out.Noticef(a, "keeps allowing %s, which a service that stays may need", r.flow())
+		d.out.Noticef(d.ruleAddress(vm, r), "keeps allowing %s, for a service that this run does not change or cannot see", r.flow())
 	}
 	d.uses[a] = uses
 	d.add(c)
 
 	for _, at := range slices.Sorted(maps.Keys(stale)) {
 		if at != a {
-			d.add(resource.Change{Address: at, Action: resource.Delete, VM: vm.Name, Fields: d.removals(stale[at]), Found: digest(stale[at]), Needs: []resource.Address{a}})
+			d.add(resource.Change{
+				Address: at, Action: resource.Delete, VM: vm.Name, Fields: d.removals(stale[at]), Found: digest(stale[at]),
+				Needs: []resource.Address{a}, After: d.found.ports.addresses(), // a VM that moves uses its old address until then
+			})
 		}
 	}
 }

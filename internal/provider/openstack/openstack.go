@@ -75,7 +75,7 @@ func (p *Provider) Read(ctx context.Context) error {
 		state := resource.Up
 		if p.found.server(vm.Name) == nil || p.host(&vm) == nil && p.run.Options.Selects(resource.KindVM.Address(vm.Name)) {
 			state = resource.Unborn
-		} else if !p.found.running(vm.Name) || vm.PublicIP && (public == "" || p.found.ip(vm.Name).PortID == "") {
+		} else if !p.found.running(vm.Name) || !p.found.port(vm.Name).has(vm.PrivateIP) || vm.PublicIP && (public == "" || p.found.ip(vm.Name).PortID == "") {
 			state = resource.Down
 		}
 		p.run.Facts.SetState(vm.Name, state)
