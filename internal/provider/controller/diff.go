@@ -190,21 +190,20 @@ func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
 	for i := range p.run.Env.Services {
 		s := &p.run.Env.Services[i]
 		for _, variable := range s.InitOnly {
-			names := resource.SecretNames(s.Env[variable])
-			if slices.ContainsFunc(append(names, variable), func(name string) bool { return slices.Contains(p.run.Options.Rotated, name) }) {
-				continue
-			}
 			ask := func(what, name string) {
-				d.Ask("", fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), what, variable),
-					fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
+				if !slices.Contains(p.run.Options.Rotated, name) && !slices.Contains(p.run.Options.Rotated, variable) {
+					d.Ask("", fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), what, variable),
+						fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
+				}
 			}
-			holes := s.Env[variable].Holes()
-			if i := slices.IndexFunc(holes, func(h resource.Hole) bool {
-				_, exists := p.values[h.Secret]
-				return exists && used[h.Secret] && p.hadOtherValue(s.Name, h)
-			}); i >= 0 {
-				ask("secret "+holes[i].Secret, holes[i].Secret)
-			} else if previous := p.previous[s.Name]; previous != nil && previous.Desired.Env[variable] != s.Env[variable] {
+			rotated := false
+			for _, h := range s.Env[variable].Holes() {
+				if _, exists := p.values[h.Secret]; exists && used[h.Secret] && p.hadOtherValue(s.Name, h) {
+					rotated = true
+					ask("secret "+h.Secret, h.Secret)
+				}
+			}
+			if previous := p.previous[s.Name]; !rotated && previous != nil && previous.Desired.Env[variable] != s.Env[variable] {
 				ask("env."+variable, variable)
 			}
 		}
