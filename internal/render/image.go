@@ -11,8 +11,6 @@ import (
 	"yourplatform.com/orca/internal/tree"
 )
 
-const dockerHub = "docker.io"
-
 func (r *renderer) readImage(s *service) {
 	sources := slices.DeleteFunc([]string{"image", "build", "module"}, func(key string) bool { return !s.node.Has(key) })
 	if len(sources) > 1 {
@@ -35,9 +33,9 @@ func (r *renderer) settleImage(s *service, at diag.Pos) {
 		s.Image, at = pin.Image, r.pinsNode.At(s.Name, "image")
 		tag, digest, ok = r.parseImage(s.Image, at)
 	}
-	if host, _, _ := strings.Cut(s.Image, "/"); ok && host != dockerHub && r.settings.Registry[dockerHub].Password != "" {
-		if ref, _ := reference.ParseNormalizedNamed(s.Image); reference.Domain(ref) == dockerHub && !resource.IsPlaceholder(s.Image) {
-			r.warnf(at, "the controller pulls %q without the login for %s", s.Image, dockerHub).Fix("It goes by the host in the image's name. Write %q.", ref.String())
+	if host, _, _ := strings.Cut(s.Image, "/"); ok && host != resource.DockerHub && r.settings.Registry[resource.DockerHub].Password != "" {
+		if ref, _ := reference.ParseNormalizedNamed(s.Image); reference.Domain(ref) == resource.DockerHub && !resource.IsPlaceholder(s.Image) {
+			r.warnf(at, "the controller pulls %q without the login for %s", s.Image, resource.DockerHub).Fix("It goes by the host in the image's name. Write %q.", ref.String())
 		}
 	}
 	const sameTag = "Name a version, or pin it: a new image behind the same tag is never deployed."

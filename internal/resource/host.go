@@ -111,3 +111,6 @@ func (a Address) IsServiceFile() bool {
 	_, name, _ := strings.Cut(a.Name(), "/")
 	return a.Kind() == KindFile && strings.HasPrefix("/"+name, HostDir+"/")
 }
+
+// DockerHub is the host of the registry that an image with no host comes from.
+const DockerHub = "docker.io"

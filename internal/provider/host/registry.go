@@ -14,10 +14,7 @@ import (
 	"yourplatform.com/orca/internal/resource"
 )
 
-const (
-	daemonPath = "/etc/docker/daemon.json"
-	dockerHub  = "docker.io"
-)
+const daemonPath = "/etc/docker/daemon.json"
 
 // The controller reads logins from this file itself, and asks no credential store.
 func loginsPath(h *host) string { return h.home + "/.docker/config.json" }
@@ -52,7 +49,7 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 			b.files = append(b.files, ca)
 		}
 		// Docker's own setting mirrors Docker Hub alone.
-		if r.Mirror != "" && r.Host == dockerHub {
+		if r.Mirror != "" && r.Host == resource.DockerHub {
 			b.entry.Mirrors = append(b.entry.Mirrors, r.Mirror)
 		} else if r.Mirror != "" {
 			hosts := plainFile(certsPath(r, "hosts.toml"), 0o644, fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", resource.EscapeTOML(r.Mirror)))
