@@ -87,7 +87,7 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 	shown := s.Fill(resource.Hole.String)
 	final := shown.Flatten()
 	moved := map[string]string{} // to the forwarder that serves its domains
-	if f := r.services[s.Name+"-ingress"]; f != nil && f.behind == s {
+	if f := r.domainForwarder(s); f != nil {
 		moved = (&resource.Spec{Domain: f.Domain, Domains: f.Domains, Routes: f.Routes, StripPrefix: f.StripPrefix}).Flatten()
 	}
 	if s.behind == nil {

@@ -37,7 +37,7 @@ func NewGraph(t *tree.Tree, env string) Graph {
 		}
 		g.Machines[s.machine], g.Held[s.Name] = append(g.Machines[s.machine], s.Name), s.Held != ""
 		public := slices.Clone(s.Hostnames())
-		if f := r.services[s.Name+"-ingress"]; f != nil && f.behind == s {
+		if f := r.domainForwarder(s); f != nil {
 			public = slices.Clone(f.Hostnames())
 		}
 		for _, port := range s.in.PublicPorts {

@@ -190,6 +190,14 @@ func (r *renderer) takeOverDomains(s *service) *service {
 	return f
 }
 
+// domainForwarder returns the forwarder that has taken over the domains of s, or nil.
+func (r *renderer) domainForwarder(s *service) *service {
+	if f := r.services[s.Name+"-ingress"]; f != nil && f.behind == s {
+		return f
+	}
+	return nil
+}
+
 // addForwarder adds a service on the ingress VM that stands in front of s. It
 // does not depend on s: it connects anew for each client, so it need not restart
 // when s does.
