@@ -47,7 +47,7 @@ one run. It contacts nothing and needs no credentials.`,
 			default:
 				a.log.Problems(problems)
 			}
-			if problems.HasErrors() || strict && len(problems) > 0 {
+			if problems.HasErrors() || strict && problems.Count(diag.Warning) > 0 {
 				return fmt.Errorf("the tree has %s", tally(problems))
 			}
 			if format.value == "json" {
@@ -56,7 +56,7 @@ one run. It contacts nothing and needs no credentials.`,
 			for _, env := range envs {
 				a.out.Printf("%s: %s\n", env.Name, contents(env))
 			}
-			a.out.Printf("Valid: %s, %s.\n", report.Count(len(t.Services), "service definition"), report.Count(len(problems), "warning"))
+			a.out.Printf("Valid: %s, %s.\n", report.Count(len(t.Services), "service definition"), report.Count(problems.Count(diag.Warning), "warning"))
 			return nil
 		})
 	}

@@ -36,10 +36,12 @@ func (p Pos) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
 // Severity says whether a problem stops the run.
 type Severity string
 
-// Warnings travel with errors and do not stop the run.
+// Warnings travel with errors, and stop only a strict validation. A note stops
+// nothing, so a new one cannot fail a tree that has passed before.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
+	Note    Severity = "note"
 )
 
 // A Problem is one thing wrong at one place.

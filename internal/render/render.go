@@ -132,6 +132,12 @@ func (r *renderer) warnf(at diag.Pos, format string, args ...any) *diag.Problem 
 	return p
 }
 
+func (r *renderer) notef(at diag.Pos, format string, args ...any) *diag.Problem {
+	p := r.errorf(at, format, args...)
+	p.Severity = diag.Note
+	return p
+}
+
 // decode fills into from a merged node, resolving the references in all but its
 // resource.Text values.
 func decode[T tree.Service | tree.VM | tree.Overlay](r *renderer, def tree.Definition, header string, in scope, into *T) {

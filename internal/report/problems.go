@@ -11,10 +11,8 @@ import (
 // Problems prints each problem as a compiler would, then the way forward.
 func (p Printer) Problems(problems diag.List) {
 	for _, problem := range problems {
-		severity := p.paint(red, "error:")
-		if problem.Severity == diag.Warning {
-			severity = p.paint(yellow, "warning:")
-		}
+		colour := map[diag.Severity]style{diag.Error: red, diag.Warning: yellow, diag.Note: cyan}[problem.Severity]
+		severity := p.paint(colour, string(problem.Severity)+":")
 		place := fmt.Sprintf("%s:%d:%d:", harmless(problem.File), problem.Line, problem.Column)
 		p.paragraph(p.paint(bold, place)+" "+severity+" ", len(place)+len(problem.Severity)+3, 2, summary(problem)+"\n"+problem.Hint)
 	}
@@ -33,7 +31,11 @@ func (p Printer) Annotations(problems diag.List, folder string) {
 	message := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
 	for _, problem := range problems {
-		p.Printf("::%s file=%s,line=%d,col=%d::%s\n", problem.Severity, property.Replace(path.Join(folder, problem.File)),
+		command := string(problem.Severity)
+		if problem.Severity == diag.Note {
+			command = "notice"
+		}
+		p.Printf("::%s file=%s,line=%d,col=%d::%s\n", command, property.Replace(path.Join(folder, problem.File)),
 			problem.Line, problem.Column, message.Replace(summary(problem)+"\n"+problem.Hint))
 	}
 }
