@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [real]
+  build-tags: [real, live]
 linters:
   default: standard
   enable:

@@ -11,7 +11,7 @@ static = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X yourplatform.com
 export RAPID_SEED ?= 1
 env = $(if $(ENV),--env '$(ENV)')
 
-.PHONY: help build validate plan apply diff demo test test-real lint bench install dist clean
+.PHONY: help build validate plan apply diff demo test test-real test-live drill lint bench install dist clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,8 +40,14 @@ test: ## run the tests that need no set-up [RACE=1]
 test-real: ## install and start real servers, and test against them (Debian 12, root)
 	GO='$(GO)' test/lab/run
 
+test-live: ## install and start servers that boot, and run the real controller on them (Debian 12, root)
+	GO='$(GO)' test/lab/live -run '^TestLive' $(ARGS)
+
+drill: ## run the long tests on those servers
+	GO='$(GO)' test/lab/live -run '^TestDrill' $(ARGS)
+
 lint: ## run go vet, golangci-lint and actionlint
-	$(GO) vet -tags real ./...
+	$(GO) vet -tags real,live ./...
 	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION) run
 	$(GO) run github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION) .github/workflows/*.yml
 
