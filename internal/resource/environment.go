@@ -105,6 +105,10 @@ type Controller struct {
 	Version string `json:"version,omitempty"`
 	SHA256  string `json:"sha256,omitempty"`
 	Binary  string `json:"binary,omitempty"`
+	// ACMEDirectory names the CA, if that is not the controller's default.
+	ACMEDirectory string `json:"acme_directory,omitempty"`
+	// ACMEContact is the acme_email of ClusterConfig, which agents need too.
+	ACMEContact Text `json:"acme_contact,omitempty"`
 }
 
 // A SecretSource is a folder in Infisical or, if File is set, a dotenv file of the tree.
@@ -134,6 +138,7 @@ type Cloud struct {
 	CIDR            netip.Prefix `json:"cidr"`
 	ExternalNetwork string       `json:"external_network"`
 	SSHKeys         []string     `json:"ssh_keys,omitempty"`
+	DNSServers      []netip.Addr `json:"dns_servers,omitempty"`
 }
 
 // A VM is a server with its addresses, disks and firewall.

@@ -12,6 +12,7 @@ type Facts struct {
 	publicIPs map[string]string
 	states    map[string]VMState
 	started   []string
+	keepers   []string
 	leftovers []Leftover
 	surveyed  bool
 }
@@ -74,6 +75,21 @@ func (f *Facts) State(vm string) VMState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.states[vm]
+}
+
+// SetKeepsDisks records that a VM which is to be built anew gets the mounted
+// volumes of its present server.
+func (f *Facts) SetKeepsDisks(vm string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.keepers = append(f.keepers, vm)
+}
+
+// KeepsDisks reports what SetKeepsDisks has recorded.
+func (f *Facts) KeepsDisks(vm string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Contains(f.keepers, vm)
 }
 
 // SetStarted records that an earlier round of this run has started a VM.

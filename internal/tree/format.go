@@ -122,6 +122,8 @@ type Controller struct {
 	Version string `toml:"version" doc:"With [ssh], the release to install on the VMs. Without it or binary, that is left to you."`
 	SHA256  string `toml:"sha256" doc:"The checksum of its binary."`
 	Binary  string `toml:"binary" doc:"A local file to install, instead of a download."`
+
+	ACMEDirectory string `toml:"acme_directory" doc:"The directory URL of the CA, for a controller that orca installs. Default: Let's Encrypt."`
 }
 
 // Secrets is an overlay's [secrets] table.
@@ -141,6 +143,7 @@ type Cloud struct {
 	CIDR            string   `toml:"cidr" required:"true" doc:"The private network, such as 10.0.1.0/24."`
 	ExternalNetwork string   `toml:"external_network" doc:"Where the router and floating IPs attach. Default: ext-net."`
 	SSHKeys         []string `toml:"ssh_keys" doc:"Public keys that may log in to new VMs."`
+	DNSServers      []string `toml:"dns_servers" doc:"The resolvers that the subnet hands to its VMs. Default: the cloud's."`
 }
 
 // DNS is an overlay's [dns] table.

@@ -15,6 +15,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -79,6 +80,12 @@ func (p *Provider) Read(ctx context.Context) error {
 			state = resource.Down
 		}
 		p.run.Facts.SetState(vm.Name, state)
+		if state == resource.Unborn && slices.ContainsFunc(vm.Volumes, func(v resource.Volume) bool {
+			found := p.found.volumes.ours[resource.KindVolume.Address(vm.Name, v.Name)]
+			return v.Mount != "" && found != nil && found.attachedTo(p.found.server(vm.Name))
+		}) {
+			p.run.Facts.SetKeepsDisks(vm.Name)
+		}
 	}
 	return nil
 }

@@ -2,15 +2,10 @@ package hosts
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
-
-	"yourplatform.com/orca/internal/sandbox/controller"
 )
 
 // Download is what every URL gives.
@@ -65,7 +60,9 @@ func (h *Host) Run(words ...string) (string, error) {
 	case is("nft") && (strings.Contains(line, "delete table") || is("nft flush")):
 		h.table = ""
 	case is("docker"):
-		return docker(h.network.world.Containers(h.Name), words)
+		return h.docker(words)
+	case is("ps -C orca"): // for how many seconds the controller has run
+		return "3600\n", nil
 	default:
 		return "", errors.New("no such command, file or table")
 	}
@@ -84,40 +81,6 @@ func (h *Host) systemctl(verb, unit string) error {
 		h.active[unit] = false
 	}
 	return nil
-}
-
-// docker uses names for ids.
-func docker(containers []controller.Container, words []string) (string, error) {
-	type object = map[string]any
-	last := words[len(words)-1]
-	var out strings.Builder
-	described := []object{}
-	for _, c := range containers {
-		switch {
-		case words[1] == "ps":
-			if ok, _ := regexp.MatchString(strings.TrimPrefix(last, "name="), c.Name); ok {
-				fmt.Fprintln(&out, c.Name)
-			}
-		case words[1] == "logs" && c.Name == last:
-			for _, name := range slices.Sorted(maps.Keys(c.Env)) {
-				fmt.Fprintf(&out, "starting with %s=%s\n", name, c.Env[name])
-			}
-		case slices.Contains(words, c.Name):
-			var mounts []object
-			for _, m := range c.Mounts {
-				source, _, _ := strings.Cut(m, ":")
-				mounts = append(mounts, object{"Source": source})
-			}
-			described = append(described, object{
-				"Name": "/" + c.Name, "RestartCount": c.Restarts, "State": object{"Status": c.State}, "Mounts": mounts,
-				"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
-			})
-		}
-	}
-	if words[1] == "inspect" {
-		_ = json.NewEncoder(&out).Encode(described)
-	}
-	return out.String(), nil
 }
 
 // Checksum returns the SHA-256 of Download.

@@ -1,0 +1,35 @@
+package sandbox
+
+import (
+	"slices"
+
+	"yourplatform.com/orca/internal/sandbox/hosts"
+	"yourplatform.com/orca/internal/sandbox/openstack"
+)
+
+// Machine implements hosts.World.
+func (st *site) Machine(ip string) (hosts.Machine, bool) {
+	for _, vm := range st.env.VMs {
+		m := hosts.Machine{ID: vm.Name, Name: vm.Name}
+		for _, v := range vm.Volumes {
+			m.Mounts = append(m.Mounts, v.Mount)
+		}
+		if st.env.Cloud == nil && vm.PrivateIP.String() == ip {
+			return m, true
+		}
+		for _, server := range st.box.Servers() {
+			if server.Name == st.env.Cluster+"-"+vm.Name && server.Status == "ACTIVE" && (server.PrivateIP == ip || server.FloatingIP == ip) {
+				m.ID = server.ID
+				return m, true
+			}
+		}
+	}
+	return hosts.Machine{}, false
+}
+
+// Booted implements hosts.World.
+func (st *site) Booted(m hosts.Machine, console string) {
+	if slices.ContainsFunc(st.box.Cloud.Servers(), func(s openstack.Server) bool { return s.ID == m.ID }) {
+		st.box.Cloud.SetConsole(m.ID, console)
+	}
+}
