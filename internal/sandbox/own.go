@@ -6,10 +6,12 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -30,17 +32,21 @@ type site struct {
 	network    *hosts.Network
 	key        string // the operator's, in PEM
 	dns, probe string // addresses on loopback
+
+	mu      sync.Mutex
+	started bool                        // whether the master ever has
+	proxies map[string]*httptest.Server // by VM
 }
 
 func (s *Sandbox) newSite(env *resource.Environment, c *Controller) *site {
 	_, private, _ := ed25519.GenerateKey(nil)
 	block, _ := ssh.MarshalPrivateKey(private, "sandbox")
 	signer, _ := ssh.NewSignerFromKey(private)
-	st := &site{box: s, env: env, controller: c, key: string(pem.EncodeToMemory(block))}
+	st := &site{box: s, env: env, controller: c, key: string(pem.EncodeToMemory(block)), proxies: map[string]*httptest.Server{}}
 	st.network = hosts.Start(st, signer.PublicKey())
 	st.dns = hostOf(s.serve("powerdns", http.HandlerFunc(st.serveDNS)))
 	st.probe = hostOf(s.serve("probe", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
-	s.closers = append(s.closers, st.network.Close)
+	s.closers = append(s.closers, st.network.Close, st.closeProxies)
 	return st
 }
 
@@ -51,19 +57,56 @@ func hostOf(address string) string {
 
 // Restarted implements hosts.World.
 func (st *site) Restarted(h *hosts.Host, unit string) {
-	token := strings.TrimSpace(h.Find("/.orca/cluster.token"))
 	switch master := st.network.Host(st.env.Master()); {
 	case unit == "orca.service":
-		st.controller.AddToken(token, controller.Admin)
-	case unit == "orca-agent.service" && master != nil && strings.Contains(h.Find("/agent.env"), "="+master.Find("/.orca/cluster.token")):
-		st.controller.Join(h.Name)
+		st.startMaster(h)
+	case unit == "orca-agent.service" && master != nil && strings.Contains(h.Find("/agent.env"), "="+master.Find(tokenFile)):
+		st.controller.RestartAgent(h.Name)
 	}
 }
 
-// Containers implements hosts.World.
-func (st *site) Containers(vm string) []controller.Container {
-	return slices.DeleteFunc(st.controller.Containers(), func(c controller.Container) bool { return c.Node != vm })
+// The master's files, below its home.
+const (
+	tokenFile   = "/.orca/cluster.token"
+	recordsFile = "/.orca/cluster.db"
+	configFile  = "/orca/cluster.toml"
+)
+
+// startMaster starts the master with what lies in its home.
+func (st *site) startMaster(h *hosts.Host) {
+	var home string
+	for _, name := range h.Files() {
+		if dir, ok := strings.CutSuffix(name, tokenFile); ok {
+			home = dir
+			break
+		}
+	}
+	token, _ := h.Read(home + tokenFile)
+	config, _ := h.Read(home + configFile)
+	_, survived := h.Read(home + recordsFile)
+	if !survived {
+		h.Write(home+recordsFile, "a stand-in for the controller's records\n")
+	}
+	st.mu.Lock()
+	lost := st.started && !survived
+	st.started = true
+	st.mu.Unlock()
+	st.controller.AddToken(strings.TrimSpace(token), controller.Admin)
+	st.controller.RestartMasterWith(controller.Restart{ACMEEmail: acmeEmail(config), HomeLost: lost})
 }
+
+// Rebuilt implements hosts.World. A controller that orca does not install is not
+// orca's to bring back, so nothing happens to it.
+func (st *site) Rebuilt(h *hosts.Host) {
+	if st.env.Installs() {
+		st.controller.Rebuild(h.Name, slices.ContainsFunc(h.Mounts, func(mount string) bool {
+			return mount != "" && strings.HasPrefix("/var/lib/docker/", mount+"/")
+		}))
+	}
+}
+
+// Docker implements hosts.World.
+func (st *site) Docker(vm string) controller.Docker { return st.controller.Docker(vm) }
 
 // Route implements hosts.World.
 func (st *site) Route(from *hosts.Host, address string) string {
@@ -71,11 +114,13 @@ func (st *site) Route(from *hosts.Host, address string) string {
 	switch {
 	case ip == hosts.ContainerIP:
 		return st.probe
+	case address == "127.0.0.1:443":
+		return st.proxy(from)
 	case ip != st.env.VM(from.Name).PrivateIP.String():
 		return ""
 	case port == strconv.Itoa(st.env.Controller.Port) && (!st.env.Installs() || from.Active("orca.service")):
 		return hostOf(st.controller.URL)
-	case slices.ContainsFunc(st.Containers(from.Name), st.isDNS):
+	case slices.ContainsFunc(st.Docker(from.Name).List(), st.isDNS):
 		return st.dns
 	}
 	return ""

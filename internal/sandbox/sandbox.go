@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 
 	"yourplatform.com/orca/internal/resource"
@@ -90,8 +91,9 @@ func (s *Sandbox) Close() {
 	}
 }
 
-// Controller returns the environment's controller. The first call starts it, as
-// the version given or else the newest, with a node for each of its machines.
+// Controller returns the environment's controller. The first call starts it, with a
+// node for each of its machines. It plays the version given, or else the one that
+// the environment pins, or else the newest.
 func (s *Sandbox) Controller(env *resource.Environment, version string) *Controller {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -102,7 +104,18 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 	for _, service := range env.Services {
 		nodes = append(nodes, service.Node())
 	}
-	config := controller.Config{Cluster: env.Cluster, Version: version, Token: ControllerToken}
+	c := new(Controller)
+	config := controller.Config{
+		Cluster: env.Cluster, Version: cmp.Or(version, strings.TrimPrefix(env.Controller.Version, "v")), Token: ControllerToken,
+		ACMEEmail: acmeEmail(env.ClusterConfig.String()),
+		HasRecord: func(domain string) bool { return s.hasRecord(env, domain) },
+		ReadFile: func(path string) (string, bool) {
+			if master := c.Host(env.Master()); master != nil {
+				return master.Read(path)
+			}
+			return "", false
+		},
+	}
 	for _, vm := range env.VMs {
 		if nodes = append(nodes, vm.Name); vm.Master {
 			config.Master = vm.Name
@@ -112,7 +125,7 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 	config.Agents = slices.DeleteFunc(slices.Compact(nodes), func(node string) bool {
 		return node == "" || node == config.Master || env.Installs() && env.VM(node) != nil // which joins when it is installed
 	})
-	c := &Controller{Controller: controller.New(config)}
+	c.Controller = controller.New(config)
 	c.URL = s.serve("controller", c)
 	if env.SSH != nil {
 		c.site = s.newSite(env, c)

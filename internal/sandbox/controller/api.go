@@ -42,13 +42,13 @@ type object map[string]any
 
 func ok(body any) reply { return reply{http.StatusOK, body} }
 
-type route struct {
+type endpoint struct {
 	role   Role // empty: no token is needed
 	handle func(request) reply
 }
 
 func (c *Controller) routes() *http.ServeMux {
-	type methods map[string]route
+	type methods map[string]endpoint
 	paths := map[string]methods{
 		"/health":                     {"GET": {"", func(request) reply { return ok(object{"status": "ok"}) }}},
 		"/cluster/info":               {"GET": {Viewer, c.clusterInfo}},
@@ -61,7 +61,7 @@ func (c *Controller) routes() *http.ServeMux {
 		"/services/{name}/start":      {"POST": {Deployer, c.operation("start", c.start)}},
 		"/services/{name}/redeploy":   {"POST": {Deployer, c.operation("redeploy", c.redeploy)}},
 		"/services/{name}/rollback":   {"POST": {Deployer, c.operation("rollback", c.rollback)}},
-		"/services/{name}/promote":    {"POST": {Deployer, c.operation("promote", promote)}},
+		"/services/{name}/promote":    {"POST": {Deployer, c.operation("promote", c.promote)}},
 		"/services/{name}/scale":      {"POST": {Deployer, c.scale}},
 		"/projects/{project}":         {"DELETE": {Deployer, c.stopProject}},
 		"/stop":                       {"POST": {Deployer, c.stopAll}},
@@ -75,33 +75,33 @@ func (c *Controller) routes() *http.ServeMux {
 	}
 
 	// Only an admin learns that a path or method does not exist.
-	unknown := func(status int) route {
-		return route{Admin, func(request) reply { return reply{status, ""} }}
+	unknown := func(status int) endpoint {
+		return endpoint{Admin, func(request) reply { return reply{status, ""} }}
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, unknown(http.StatusNotFound)) })
 	for path, routes := range paths {
 		mux.HandleFunc("/api/v1"+path, func(w http.ResponseWriter, r *http.Request) {
-			route, known := routes[r.Method]
+			endpoint, known := routes[r.Method]
 			if !known {
-				route = unknown(http.StatusMethodNotAllowed)
+				endpoint = unknown(http.StatusMethodNotAllowed)
 			}
-			c.serve(w, r, route)
+			c.serve(w, r, endpoint)
 		})
 	}
 	return mux
 }
 
-// ServeHTTP answers the API under /api/v1, one request at a time.
+// ServeHTTP answers the API under /api/v1.
 func (c *Controller) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.mux.ServeHTTP(w, r) }
 
-func (c *Controller) serve(w http.ResponseWriter, r *http.Request, route route) {
+func (c *Controller) serve(w http.ResponseWriter, r *http.Request, endpoint endpoint) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
 	if err != nil {
 		http.Error(w, "the request body could not be read", http.StatusBadRequest)
 		return
 	}
-	answer := c.answer(request{r, body}, route)
+	answer := c.answer(request{r, body}, endpoint)
 	if text, plain := answer.body.(string); plain {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.WriteHeader(answer.status)
@@ -115,19 +115,19 @@ func (c *Controller) serve(w http.ResponseWriter, r *http.Request, route route) 
 	_ = encoder.Encode(answer.body)
 }
 
-func (c *Controller) answer(r request, route route) reply {
+func (c *Controller) answer(r request, endpoint endpoint) reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	role, known := c.tokens[token]
 	switch {
-	case route.role == "":
+	case endpoint.role == "":
 	case !bearer || !known || token == "":
 		return reply{http.StatusUnauthorized, "missing or invalid bearer token"}
-	case !role.includes(route.role):
+	case !role.includes(endpoint.role):
 		return reply{http.StatusForbidden, fmt.Sprintf("role '%s' may not do this", role)}
 	}
-	return route.handle(r)
+	return endpoint.handle(r)
 }
 
 // decode reads the body into target, or returns the reply that refuses it.

@@ -169,7 +169,7 @@ func TestScaleAndRollbackAreNotSaved(t *testing.T) {
 	c.runs("orca-a a:1 edge")
 	c.RestartMaster()
 	c.shows("a", "a:2 running")
-	c.shows("b", "b:1 stopped")
+	c.shows("b", "b:1 running")
 }
 
 func TestVersion031CannotRemove(t *testing.T) {

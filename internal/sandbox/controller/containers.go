@@ -1,31 +1,36 @@
 package controller
 
 import (
-	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Fault is a way in which an image fails.
 type Fault int
 
-// The faults. Those after TimesOut let the deploy succeed.
+// The faults. Those after CannotStart let the deploy succeed.
 const (
 	// PullFails fails the deploy, and the old container stays.
 	PullFails Fault = iota + 1
-	// TimesOut fails the deploy with "did not complete within". The record is
-	// saved, and the new container never comes.
+	// TimesOut fails the deploy with "did not complete within", and the new
+	// container never comes. From 0.3.2 the record is saved.
 	TimesOut
+	// CannotStart fails the deploy as a bound port does. The master keeps the old
+	// container. An agent has destroyed it, and is left with one that is Created.
+	CannotStart
 	// Exits ends the container at once, after it has logged its environment.
 	Exits
-	// ExitsLater does the same after two status replies have shown it running.
+	// ExitsLater does the same after two status replies, or two inspections, have
+	// shown it running.
 	ExitsLater
 	// CrashLoops has Docker restart the container once for each status reply,
-	// which shows it running.
+	// which shows it running, and for each inspection.
 	CrashLoops
 )
 
@@ -34,6 +39,7 @@ type State string
 
 // The states.
 const (
+	Created    State = "created"
 	Running    State = "running"
 	Restarting State = "restarting"
 	Exited     State = "exited"
@@ -41,30 +47,37 @@ const (
 
 // A Container is what really runs, whatever the master believes.
 type Container struct {
-	Service  string
-	Name     string // orca-<service>, or orca-<service>-<i> among several
-	Node     string // the hostname
-	Image    string
-	Env      map[string]string // with secrets filled in
-	Mounts   []string
-	Network  string
-	Volume   string // the name of its Docker volume, if it has one
-	State    State
-	Restarts int
-	Serial   int // no two containers have the same; a later one has a higher
+	ID         string // 64 hex digits
+	Service    string
+	Name       string // orca-<service>, orca-<service>-<i> among several, or orca-<service>-canary-<i>
+	Node       string // the hostname
+	Image      string
+	Env        map[string]string // with secrets filled in
+	Domains    []string
+	Mounts     []string
+	Network    string
+	Volume     string // the name of its Docker volume, if it has one
+	VolumePath string // where that is mounted
+	State      State
+	ExitCode   int
+	StartedAt  time.Time
+	Restarts   int
+	Serial     int // no two containers have the same; a later one has a higher
 }
 
 type container struct {
 	Container
 	node  *node
-	spec  *spec
+	from  workload
 	fault Fault
-	seen  int // how many status replies have counted it
+	gone  bool
+
+	shown, inspected int // how often status and Docker have told of it
 }
 
 var (
-	errNoImage = errors.New("no image, module or build is given")
 	errPull    = errors.New("failed to pull image")
+	errStart   = errors.New("start container failed: port is already allocated")
 	errTimeout = errors.New("did not complete within 600s")
 	errOffline = errors.New("not connected via WebSocket")
 )
@@ -90,9 +103,7 @@ func (c *Controller) Containers() []Container {
 	defer c.mu.Unlock()
 	var all []Container
 	for _, k := range c.containers {
-		snapshot := k.Container
-		snapshot.Env, snapshot.Mounts = maps.Clone(k.Env), slices.Clone(k.Mounts)
-		all = append(all, snapshot)
+		all = append(all, k.snapshot())
 	}
 	slices.SortFunc(all, func(a, b Container) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Node, b.Node))
@@ -100,106 +111,86 @@ func (c *Controller) Containers() []Container {
 	return all
 }
 
-// containersOf returns the containers that a service really has on its node.
-func (c *Controller) containersOf(s *service) []*container {
-	return slices.DeleteFunc(slices.Clone(c.containers), func(k *container) bool {
-		return k.Service != s.spec.Name || k.node != s.node
-	})
+func (k *container) snapshot() Container {
+	s := k.Container
+	s.Env, s.Domains, s.Mounts = maps.Clone(k.Env), slices.Clone(k.Domains), slices.Clone(k.Mounts)
+	return s
 }
 
-// pull does all that can fail before a container is touched.
-func (c *Controller) pull(s *service) error {
-	var err error
-	var reason string
-	switch image := s.spec.image(); {
-	case !s.node.connected:
-		reason, err = "AgentUnreachable", fmt.Errorf("node %d is %w", s.node.id, errOffline)
-	case image == "":
-		reason, err = "DeployError", errNoImage
-	case c.faults[image] == PullFails:
-		reason, err = "ImagePullError", fmt.Errorf("%w %s: manifest unknown", errPull, image)
-	case c.faults[image] == TimesOut:
-		reason, err = "DeployTimeout", fmt.Errorf("the deploy %w", errTimeout)
-	default:
-		s.failure = nil
-		return nil
-	}
-	if !s.node.master && (errors.Is(err, errPull) || errors.Is(err, errNoImage)) {
-		err = fmt.Errorf("deploy failed on agent %d: %w", s.node.id, err)
-	}
-	s.failure = newFailure(reason, err.Error())
-	return err
+// containersOn returns those of a node, the oldest first.
+func (c *Controller) containersOn(n *node) []*container {
+	return slices.DeleteFunc(slices.Clone(c.containers), func(k *container) bool { return k.node != n })
 }
 
-// replace gives a service new containers, unless the pull fails.
-func (c *Controller) replace(s *service, env map[string]string) error {
-	if err := c.pull(s); err != nil {
-		return err
+// named returns the container orca-<name> of a node, or nil.
+func (c *Controller) named(n *node, name string) *container {
+	for _, k := range c.containers {
+		if k.node == n && k.Name == "orca-"+name {
+			return k
+		}
 	}
-	c.shrink(s, 0)
-	c.grow(s, env)
 	return nil
 }
 
-// grow starts containers until there are enough. An agent runs only one.
-func (c *Controller) grow(s *service, env map[string]string) {
-	want := s.desired
-	if !s.node.master {
-		want = min(want, 1)
+// pull does all that can fail before a container is touched.
+func (c *Controller) pull(image string) error {
+	switch c.faults[image] {
+	case PullFails:
+		return fmt.Errorf("%w %s: manifest unknown", errPull, image)
+	case TimesOut:
+		return fmt.Errorf("the deploy %w", errTimeout)
 	}
-	for i := len(s.instances); i < want; i++ {
-		c.serial++
-		k := &container{node: s.node, spec: s.spec, fault: c.faults[s.spec.image()], Container: Container{
-			Service: s.spec.Name, Name: "orca-" + s.spec.Name, Node: s.node.hostname, Image: s.spec.image(),
-			Env: env, Mounts: s.spec.Mounts, Network: s.spec.network(), State: Running, Serial: c.serial,
-		}}
-		if want > 1 {
-			k.Name += fmt.Sprint("-", i)
-		}
-		if s.spec.Volume != nil {
-			k.Volume = k.Name + "-data"
-		}
-		switch k.fault {
-		case Exits:
-			k.exit(s)
-		case CrashLoops:
-			k.State = Restarting
-		}
-		c.containers, s.instances = append(c.containers, k), append(s.instances, k)
-	}
+	return nil
 }
 
-// shrink removes the dead containers of a service, and all but the first keep
-// of the others. On a node that is away they are only forgotten.
-func (c *Controller) shrink(s *service, keep int) {
-	alive := slices.DeleteFunc(s.instances, func(k *container) bool { return k.State == Exited })
-	s.instances = alive[:min(keep, len(alive))]
-	if s.node.connected {
-		gone := slices.DeleteFunc(c.containersOf(s), func(k *container) bool { return slices.Contains(s.instances, k) })
-		c.containers = slices.DeleteFunc(c.containers, func(k *container) bool { return slices.Contains(gone, k) })
+// run makes the container orca-<name>, in place of any that has the name.
+func (c *Controller) run(n *node, name string, w workload) *container {
+	c.destroy(c.named(n, name))
+	c.serial++
+	k := &container{node: n, from: w, fault: c.faults[w.image()], Container: Container{
+		ID:      fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, c.serial))),
+		Service: w.Name, Name: "orca-" + name, Node: n.hostname, Image: w.image(), Env: w.env, Domains: w.domains(),
+		Mounts: w.Mounts, Network: w.network(), State: Running, StartedAt: c.now(), Serial: c.serial,
+	}}
+	if w.Volume != nil {
+		k.Volume, k.VolumePath = k.Name+"-data", w.Volume["path"]
 	}
+	switch k.fault {
+	case CannotStart:
+		k.State, k.ExitCode, k.StartedAt = Created, 128, time.Time{}
+	case Exits:
+		k.State, k.ExitCode = Exited, 1
+	case CrashLoops:
+		k.State, k.ExitCode = Restarting, 1
+	}
+	c.containers = append(c.containers, k)
+	return k
 }
 
-// madeFrom compares the whole resolved spec, as an agent's fingerprint does.
-func (k *container) madeFrom(s *spec, env map[string]string) bool {
-	return bytes.Equal(k.spec.record, s.record) && maps.Equal(k.Env, env)
+// destroy removes a container, if there is one. It tells neither master nor agent.
+func (c *Controller) destroy(k *container) {
+	if k == nil {
+		return
+	}
+	k.gone = true
+	c.containers = slices.DeleteFunc(c.containers, func(other *container) bool { return other == k })
+	c.changed.Broadcast()
 }
 
-// age moves a failing container on by one status reply.
-func (k *container) age(s *service) {
-	k.seen++
+// up reports whether the controller would call the container running.
+func (k *container) up() bool {
+	return k != nil && !k.gone && (k.State == Running || k.State == Restarting)
+}
+
+// age moves a failing container on, now that it is looked at for the nth time.
+func (c *Controller) age(k *container, nth int) {
 	switch {
-	case k.fault == CrashLoops:
+	case k.State == Restarting:
 		k.Restarts++
-	case k.fault == ExitsLater && k.seen == 3:
-		k.exit(s)
+		k.StartedAt = c.now()
+	case k.State == Running && k.fault == ExitsLater && nth >= 3:
+		k.State, k.ExitCode = Exited, 1
 	}
-}
-
-func (k *container) exit(s *service) {
-	k.State = Exited
-	s.failure = newFailure("Error", k.lastWords())
-	s.failure.ExitCode = new(1)
 }
 
 // lastWords is the log of a container that prints its secrets as it dies.

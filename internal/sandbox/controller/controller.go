@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/Masterminds/semver/v3"
 )
@@ -26,6 +27,14 @@ type Config struct {
 	Token   string   // an admin's token
 	Master  string   // the master's hostname; default "orca-master"
 	Agents  []string // hostnames of the agents that are connected from the start
+
+	// ACMEEmail is the acme_email of cluster.toml. Without it the master serves no HTTPS.
+	ACMEEmail string
+	// HasRecord says whether the CA would find a domain in DNS; by default it does.
+	// ReadFile reads a file on the master; by default there is none.
+	// Neither may call the Controller.
+	HasRecord func(domain string) bool
+	ReadFile  func(path string) (text string, ok bool)
 }
 
 // The releases in which behaviour changed. The simulator plays an older one by
@@ -35,8 +44,11 @@ const (
 	validatesMemory       = "0.3.0-rc.4" // before: a bad limit is no limit
 	comparesResources     = "0.3.0"      // before: new resources or build are only recorded
 	restartsDependents    = "0.2.13"
-	stopsOnAgents         = "0.3.2" // before: a paused service runs on
+	stopsOnAgents         = "0.3.2" // before: a paused service runs on, and so does one with 0 replicas
 	removesServices       = "0.3.2"
+	savesTimeouts         = "0.3.2" // before: only what was deployed is saved
+	namesUnknownSecrets   = "0.3.2" // before: a deploy's error leaves out its cause
+	scaleRestartsOthers   = "0.3.2" // before: the scale route leaves dependents alone
 )
 
 // A Controller is an http.Handler. Its methods are safe for concurrent use.
@@ -44,44 +56,92 @@ type Controller struct {
 	config Config
 	mux    *http.ServeMux
 
-	mu         sync.Mutex
-	tokens     map[string]Role
-	nodes      []*node // the master first
-	services   map[string]*service
+	mu       sync.Mutex
+	changed  sync.Cond // wakes the deploys that wait
+	tokens   map[string]Role
+	nodes    []*node // the master first
+	services map[string]*service
+	home     home
+	ca       authority
+
+	acmeEmail string
+	routed    map[route]bool // on the master's proxy
+	starts    int            // how often the master has restarted
+	deploying bool           // deploys queue behind one lock
+	unbeaten  int            // status replies since the last heartbeat
+	clock     time.Time
+
 	containers []*container
 	serial     int
-	secrets    map[string]string
-	faults     map[string]Fault  // by image
-	busy       map[string]int    // by service
-	logs       map[string]string // by service
+
+	faults          map[string]Fault  // by image
+	busy            map[string]int    // by service
+	logs            map[string]string // by service
+	heartbeatInSwap bool
+	slowCrashLoops  bool
 }
 
 // A service is what the master knows of one, which need not be the truth.
 type service struct {
-	spec    *spec
-	saved   *spec // what a restart of the master would load
-	history []*spec
-	node    *node
-	desired int
-	paused  bool
-	// instances are the containers that the master believes in.
-	instances []*container
+	spec      *spec
+	history   []*spec
+	desired   int
+	paused    bool
+	instances []*instance
 	failure   *failure
+}
+
+// An instance is a container that the master believes in.
+type instance struct {
+	node      *node
+	container *container // nil on an agent, where the master knows only the service's name
+	running   bool       // when last seen; one that Docker is restarting counts
+	canary    bool
+	swapped   bool // a heartbeat from the middle of its replacement is on its way
+}
+
+func (s *service) running() int {
+	n := 0
+	for _, in := range s.instances {
+		if in.running {
+			n++
+		}
+	}
+	return n
+}
+
+// on returns the service's first instance on a node, or nil.
+func (s *service) on(n *node) *instance {
+	for _, in := range s.instances {
+		if in.node == n {
+			return in
+		}
+	}
+	return nil
 }
 
 // New returns a cluster without services or secrets.
 func New(config Config) *Controller {
 	config.Cluster = cmp.Or(config.Cluster, "orca")
 	config.Version = cmp.Or(config.Version, "0.3.2")
-	c := &Controller{
-		config:   config,
-		tokens:   map[string]Role{config.Token: Admin},
-		services: map[string]*service{},
-		secrets:  map[string]string{},
-		faults:   map[string]Fault{},
-		busy:     map[string]int{},
-		logs:     map[string]string{},
+	if config.HasRecord == nil {
+		config.HasRecord = func(string) bool { return true }
 	}
+	if config.ReadFile == nil {
+		config.ReadFile = func(string) (string, bool) { return "", false }
+	}
+	c := &Controller{
+		config:    config,
+		tokens:    map[string]Role{config.Token: Admin},
+		services:  map[string]*service{},
+		home:      newHome(),
+		acmeEmail: config.ACMEEmail,
+		routed:    map[route]bool{},
+		faults:    map[string]Fault{},
+		busy:      map[string]int{},
+		logs:      map[string]string{},
+	}
+	c.changed.L = &c.mu
 	c.addNode(cmp.Or(config.Master, "orca-master"))
 	for _, hostname := range config.Agents {
 		c.addNode(hostname)
@@ -96,8 +156,25 @@ func (c *Controller) since(release string) bool {
 	return err == nil && !version.LessThan(semver.MustParse(release))
 }
 
+// now returns a later time at each call. Times are reported, and decide nothing.
+func (c *Controller) now() time.Time {
+	c.clock = c.clock.Add(time.Microsecond)
+	if wall := time.Now().UTC().Truncate(time.Microsecond); wall.After(c.clock) {
+		c.clock = wall
+	}
+	return c.clock
+}
+
 // serviceNames returns the names of all services, sorted.
 func (c *Controller) serviceNames() []string { return slices.Sorted(maps.Keys(c.services)) }
+
+// record returns the service of that name, which it lists if it is new.
+func (c *Controller) record(sent *spec) *service {
+	if c.services[sent.Name] == nil {
+		c.services[sent.Name] = &service{spec: sent, desired: sent.count()}
+	}
+	return c.services[sent.Name]
+}
 
 // AddToken makes a token valid.
 func (c *Controller) AddToken(token string, role Role) {
@@ -137,24 +214,5 @@ func (c *Controller) Record(service string) (json.RawMessage, bool) {
 func (c *Controller) Secrets() map[string]string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return maps.Clone(c.secrets)
-}
-
-// RestartMaster keeps the containers and loses all that was not saved: records
-// of failed deploys, history, and what scale and rollback did.
-func (c *Controller) RestartMaster() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for name, s := range c.services {
-		if s.saved == nil {
-			delete(c.services, name)
-			continue
-		}
-		loaded := &service{spec: s.saved, saved: s.saved, node: s.node, desired: s.saved.count(), paused: s.paused}
-		if n, err := c.resolvePin(s.saved.Placement.Node); err == nil {
-			loaded.node = n
-		}
-		loaded.instances = c.containersOf(loaded)
-		c.services[name] = loaded
-	}
+	return maps.Clone(c.home.secrets)
 }

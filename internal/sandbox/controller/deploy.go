@@ -29,6 +29,16 @@ func (c *Controller) deploy(r request) reply {
 		return reply{http.StatusBadRequest, result}
 	}
 
+	wait := c.waiter(r.Context())
+	if err := wait(func() bool { return !c.deploying }); err != nil {
+		return reply{http.StatusInternalServerError, err.Error()}
+	}
+	c.deploying = true
+	defer func() {
+		c.deploying = false
+		c.changed.Broadcast()
+	}()
+
 	var changed []string
 	var save []*spec
 	for _, sent := range inDependencyOrder(body.Services) {
@@ -36,27 +46,28 @@ func (c *Controller) deploy(r request) reply {
 			c.busy[sent.Name]--
 			continue
 		}
-		touched, err := c.reconcile(sent, sent.count())
-		if err == nil || errors.Is(err, errTimeout) {
+		touched, err := c.reconcile(sent, wait)
+		// A client that hangs up cancels the rest, and nothing is saved.
+		if errors.Is(err, errCutOff) || r.Context().Err() != nil {
+			return reply{http.StatusInternalServerError, errCutOff.Error()}
+		}
+		if err == nil || errors.Is(err, errTimeout) && c.since(savesTimeouts) {
 			save = append(save, sent)
 		}
 		if err != nil {
-			result.Errors = append(result.Errors, fmt.Sprintf("%s: %v", sent.Name, err))
-		} else {
-			result.Deployed = append(result.Deployed, sent.Name)
-			c.services[sent.Name].remember(sent)
+			result.Errors = append(result.Errors, sent.Name+": "+c.noteFailure(sent.Name, err))
+			continue
 		}
+		result.Deployed = append(result.Deployed, sent.Name)
+		c.services[sent.Name].remember(sent)
+		c.services[sent.Name].failure = nil
 		if touched {
 			changed = append(changed, sent.Name)
-		}
-		// A client that hangs up cancels the rest, and nothing is saved.
-		if r.Context().Err() != nil {
-			return reply{http.StatusInternalServerError, "cancelled"}
 		}
 	}
 	c.restartDependents(changed...)
 	for _, sent := range save {
-		c.services[sent.Name].saved = sent
+		c.home.records[sent.Name] = sent
 	}
 
 	switch {
@@ -66,6 +77,25 @@ func (c *Controller) deploy(r request) reply {
 		return reply{http.StatusInternalServerError, result}
 	}
 	return reply{http.StatusPartialContent, result}
+}
+
+// noteFailure keeps a deploy's error for status, and returns what the client is told.
+func (c *Controller) noteFailure(name string, err error) string {
+	reason, message := "DeployError", err.Error()
+	switch {
+	case errors.Is(err, errPull):
+		reason = "ImagePullError"
+	case errors.Is(err, errOffline):
+		reason = "AgentUnreachable"
+	case errors.Is(err, errTimeout):
+		reason = "DeployTimeout"
+	case errors.Is(err, errUnknownSecret) && !c.since(namesUnknownSecrets):
+		message = "service " + name
+	}
+	if s := c.services[name]; s != nil {
+		s.failure = &failure{Reason: reason, Message: message, ObservedAt: c.now()}
+	}
+	return message
 }
 
 func (s *service) remember(deployed *spec) {
@@ -79,22 +109,25 @@ func inDependencyOrder(waiting []*spec) []*spec {
 	var ordered []*spec
 	placed := map[string]bool{}
 	for {
-		i := slices.IndexFunc(waiting, func(s *spec) bool {
-			return !slices.ContainsFunc(s.DependsOn, func(name string) bool { return !placed[name] })
-		})
-		if i < 0 {
-			return append(ordered, waiting...)
+		var later []*spec
+		for _, s := range waiting {
+			if slices.ContainsFunc(s.DependsOn, func(name string) bool { return !placed[name] }) {
+				later = append(later, s)
+			} else {
+				ordered, placed[s.Name] = append(ordered, s), true
+			}
 		}
-		placed[waiting[i].Name] = true
-		ordered = append(ordered, waiting[i])
-		waiting = slices.Delete(waiting, i, i+1)
+		if len(later) == len(waiting) {
+			return append(ordered, later...)
+		}
+		waiting = later
 	}
 }
 
-// reconcile makes sent the record of its service, and reports whether it
-// touched any container. It leaves a pause mark where it is.
-func (c *Controller) reconcile(sent *spec, replicas int) (touched bool, err error) {
-	env, err := c.resolveEnv(sent)
+// reconcile makes sent the record of its service, and reports whether that counts
+// as a change for its dependents. It leaves a pause mark where it is.
+func (c *Controller) reconcile(sent *spec, wait waiter) (touched bool, err error) {
+	w, err := c.workload(sent)
 	if err != nil {
 		return false, err
 	}
@@ -102,61 +135,27 @@ func (c *Controller) reconcile(sent *spec, replicas int) (touched bool, err erro
 	if err != nil {
 		return false, err
 	}
-	s := c.services[sent.Name]
-	if s == nil {
-		s = &service{spec: sent, node: target, desired: replicas}
-		c.services[sent.Name] = s
+	s := c.record(sent)
+	if len(s.instances) > 0 && s.instances[0].node != target {
+		c.retire(s, s.instances...)
+		c.updateRoutes(s)
 	}
-	if s.node != target {
-		c.shrink(s, 0)
+	if target.master {
+		return c.reconcileOnMaster(s, w, wait)
 	}
-
-	before, same := *s, c.sameContainer(s.spec, sent)
-	s.spec, s.node, s.desired = sent, target, replicas
-	if !target.master {
-		return c.reconcileOnAgent(s, env, same)
-	}
-	touched, err = c.reconcileOnMaster(s, env, same)
-	if err != nil && !errors.Is(err, errTimeout) {
-		s.spec, s.node, s.desired = before.spec, before.node, before.desired
-	}
-	return touched, err
+	return c.reconcileOnAgent(s, target, w, wait)
 }
 
-func (c *Controller) reconcileOnAgent(s *service, env map[string]string, same bool) (touched bool, err error) {
-	if s.desired == 0 {
-		touched = s.running() > 0
-		c.shrink(s, 0)
-		return touched, nil
-	}
-	if same && s.running() > 0 {
-		return false, nil
-	}
-	if err := c.replace(s, env); err != nil {
-		// The master noted a running instance before it asked the agent, and
-		// takes back neither that nor the record.
-		s.instances = []*container{{Container: Container{State: Running}}}
-		return false, err
-	}
-	return true, nil
-}
-
-func (c *Controller) reconcileOnMaster(s *service, env map[string]string, same bool) (touched bool, err error) {
-	// Where the count differs, the containers that stay keep their old spec.
-	switch running := s.running(); {
-	case running > s.desired:
-		c.shrink(s, s.desired)
-	case running < s.desired:
-		if err = c.pull(s); err == nil {
-			c.shrink(s, running)
-			c.grow(s, env)
+// retire forgets instances and removes their containers. On an agent that is
+// away, or that has lost track of it, the container stays.
+func (c *Controller) retire(s *service, instances ...*instance) {
+	for _, in := range slices.Clone(instances) {
+		c.destroy(in.container)
+		if !in.node.master && in.node.connected {
+			c.stopOnAgent(in.node, s.spec.Name)
 		}
-	case same || running == 0:
-		return false, nil
-	default:
-		err = c.replace(s, env)
+		s.instances = slices.DeleteFunc(s.instances, func(other *instance) bool { return other == in })
 	}
-	return err == nil, err
 }
 
 // restartDependents redeploys every running service that depends on a changed
@@ -182,12 +181,15 @@ func (c *Controller) restartDependents(changed ...string) {
 
 // recreate replaces containers whether or not anything has changed.
 func (c *Controller) recreate(s *service) error {
-	env, err := c.resolveEnv(s.spec)
-	if err != nil {
+	if n := c.pinned(s.spec); n != nil && !n.master {
+		return c.recreateOnAgent(s, n)
+	}
+	old := s.instances
+	s.instances = nil
+	if _, err := c.reconcile(s.spec, noWait); err != nil {
+		s.instances = append(s.instances, slices.DeleteFunc(old, func(in *instance) bool { return !in.container.up() })...)
 		return err
 	}
-	if !s.node.master {
-		c.shrink(s, 0) // before the pull, so a failure leaves nothing running
-	}
-	return c.replace(s, env)
+	c.retire(s, old...)
+	return nil
 }

@@ -10,7 +10,7 @@ import (
 func TestDeployReplies(t *testing.T) {
 	c := newCluster(t, "")
 	equal(t, c.deploy(200), `{"deployed":[],"errors":[]}`)
-	equal(t, c.deploy(206, service("a", "a:1"), `{"name":"b"}`), `{"deployed":["a"],"errors":["b: no image, module or build is given"]}`)
+	equal(t, c.deploy(206, service("a", "a:1"), `{"name":"b"}`), `{"deployed":["a"],"errors":["b: service 'b' has no image, module or build"]}`)
 	contains(t, c.deploy(500, `{"name":"b"}`), `"deployed":[]`)
 	for _, invalid := range []string{
 		`"domain":"a.test","domains":["b.test"]`, `"restart_policy":"never"`,
@@ -154,7 +154,7 @@ func TestReconnectReplacesWhatDiffers(t *testing.T) {
 	c.setSecret("P", "old")
 	c.deploy(200, service("rotated", "a:1", onAgent, `"env":{"P":"${secrets.P}"}`), service("noted", "a:1", onAgent), service("same", "a:1", onAgent))
 	c.setSecret("P", "new")
-	c.deployStarts("", service("noted", "a:1", onAgent, `"project":"p"`))
+	c.deployStarts("", service("noted", "a:1", onAgent, `"pull_policy":"never"`), service("same", "a:1", onAgent, `"project":"p"`))
 	c.Disconnect("data")
 	c.shows("same", "a:1 stopped")
 	equal(t, len(c.Containers()), 3)
@@ -182,7 +182,7 @@ func TestDependentsRestart(t *testing.T) {
 
 	c.Break("api:1", controller.PullFails)
 	c.deployStarts("db web", service("db", "db:3"))
-	c.shows("api", "api:1 stopped")
+	c.shows("api", "api:1 running")
 }
 
 func TestMoves(t *testing.T) {
@@ -229,7 +229,11 @@ func TestFailingContainersCountAsDeployed(t *testing.T) {
 		c.shows("later", "later:1 running")
 		c.shows("later", "later:1 running")
 		c.shows("later", "later:1 stopped")
-		contains(t, c.status("now").Failure.Message, "P=hunter2")
+		if failure := c.status("now").Failure; pin == onAgent {
+			contains(t, failure.Message, "P=hunter2")
+		} else {
+			equal(t, failure, nil)
+		}
 		equal(t, c.status("loop"), entry{Name: "loop", Image: "loop:1", Status: "running"})
 		equal(t, c.Containers()[1].Restarts, 5)
 

@@ -21,6 +21,12 @@ type node struct {
 	master   bool
 
 	listed, connected, drained bool
+	heartbeat                  time.Time
+	rejoinsIn                  int // requests for cluster/info, after a restart of the master
+	// tracked are the containers that an agent reports on and can stop, by
+	// service. It forgets them when it restarts.
+	tracked map[string]*container
+	proxy   *proxy
 }
 
 func (n *node) address() string {
@@ -32,9 +38,9 @@ func (n *node) address() string {
 
 func (n *node) decimalID() string { return strconv.FormatUint(n.id, 10) }
 
-func (c *Controller) addNode(hostname string) {
+func (c *Controller) addNode(hostname string) *node {
 	i := len(c.nodes)
-	n := &node{hostname: hostname, master: i == 0, listed: true, connected: true}
+	n := &node{hostname: hostname, master: i == 0, listed: true, connected: true, tracked: map[string]*container{}, proxy: newProxy()}
 	if n.master {
 		hash := fnv.New64a()
 		hash.Write([]byte(hostname))
@@ -43,49 +49,49 @@ func (c *Controller) addNode(hostname string) {
 		n.id, n.peerIP = 1_790_000_000_000+uint64(i), fmt.Sprint("192.0.2.", i)
 	}
 	c.nodes = append(c.nodes, n)
+	return n
+}
+
+// node returns the one with a hostname, or nil.
+func (c *Controller) node(hostname string) *node {
+	for _, n := range c.nodes {
+		if n.hostname == hostname {
+			return n
+		}
+	}
+	return nil
+}
+
+// machine is like node, but a host that has never joined becomes an absent agent.
+func (c *Controller) machine(hostname string) *node {
+	n := c.node(hostname)
+	if n == nil {
+		n = c.addNode(hostname)
+		n.listed, n.connected = false, false
+	}
+	return n
 }
 
 // Join connects an agent. One that comes back starts the containers that it
-// lacks, and replaces those that differ in any way from their record with the
-// secrets as they are now. Joining a connected node does nothing.
+// lacks, and replaces those whose secrets or record have changed, other than in
+// depends_on, project or backup. Joining a connected node does nothing.
 func (c *Controller) Join(hostname string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.hostname == hostname })
-	if i < 0 {
-		c.addNode(hostname)
-		return
+	if n := c.machine(hostname); !n.connected {
+		c.connect(n)
 	}
-	n := c.nodes[i]
-	if n.connected {
-		return
-	}
-	n.listed, n.connected = true, true
-	for _, name := range c.serviceNames() {
-		if s := c.services[name]; s.node == n && !s.paused && s.desired > 0 {
-			c.resync(s)
-		}
-	}
-}
-
-func (c *Controller) resync(s *service) {
-	s.instances = c.containersOf(s)
-	env, err := c.resolveEnv(s.spec)
-	if err != nil || s.running() > 0 && s.instances[0].madeFrom(s.spec, env) {
-		return
-	}
-	_ = c.replace(s, env) // shows in last_failure alone
 }
 
 // Disconnect cuts an agent off. It stays listed, with a heartbeat 55 seconds
 // old, and its containers run on while status shows them stopped.
 func (c *Controller) Disconnect(hostname string) {
-	c.changeAgent(hostname, func(n *node) { n.connected = false })
+	c.changeAgent(hostname, c.disconnect)
 }
 
 // Leave cuts an agent off and takes it off the list of nodes.
 func (c *Controller) Leave(hostname string) {
-	c.changeAgent(hostname, func(n *node) { n.listed, n.connected = false, false })
+	c.changeAgent(hostname, c.delist)
 }
 
 // Drain blocks deploys to an agent. Nothing moves.
@@ -97,23 +103,37 @@ func (c *Controller) Drain(hostname string) {
 func (c *Controller) changeAgent(hostname string, change func(*node)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.IndexFunc(c.nodes, func(n *node) bool { return !n.master && n.hostname == hostname })
-	if i < 0 {
+	n := c.node(hostname)
+	if n == nil || n.master {
 		panic("the simulated controller has no agent " + hostname)
 	}
-	change(c.nodes[i])
+	change(n)
+}
+
+func (n *node) answersTo(pin *string) bool {
+	if n.master && (pin == nil || slices.Contains([]string{"master", "localhost", "127.0.0.1"}, *pin)) {
+		return true
+	}
+	return pin != nil && *pin != "" && slices.Contains([]string{n.decimalID(), n.address(), n.hostname, n.peerIP}, *pin)
+}
+
+// pinned returns the node that a spec names, whatever state that is in, or nil.
+func (c *Controller) pinned(s *spec) *node {
+	for _, n := range c.nodes {
+		if n.answersTo(s.Placement.Node) {
+			return n
+		}
+	}
+	return nil
 }
 
 // resolvePin finds the node for placement.node. Nothing schedules, and nothing
 // falls back to the master.
 func (c *Controller) resolvePin(pin *string) (*node, error) {
-	master := c.nodes[0]
-	if pin == nil || slices.Contains([]string{"master", "localhost", "127.0.0.1", master.hostname}, *pin) {
+	if master := c.nodes[0]; master.answersTo(pin) {
 		return master, nil
 	}
-	matches := slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool {
-		return !n.listed || *pin == "" || !slices.Contains([]string{n.decimalID(), n.address(), n.hostname, n.peerIP}, *pin)
-	})
+	matches := slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return !n.listed || !n.answersTo(pin) })
 	if len(matches) == 0 {
 		return nil, fmt.Errorf("placement '%s' matches no registered node", *pin)
 	}
@@ -127,14 +147,12 @@ func (c *Controller) resolvePin(pin *string) (*node, error) {
 }
 
 func (c *Controller) clusterInfo(request) reply {
+	c.rejoin()
+	c.heartbeat()
 	var nodes []object
 	for _, n := range c.nodes {
 		if !n.listed {
 			continue
-		}
-		heartbeat := time.Now().UTC()
-		if !n.connected {
-			heartbeat = heartbeat.Add(-staleAfter)
 		}
 		labels := object{}
 		if n.master {
@@ -142,13 +160,13 @@ func (c *Controller) clusterInfo(request) reply {
 		}
 		nodes = append(nodes, object{
 			"node_id": n.id, "address": n.address(), "peer_ip": orNull(n.peerIP), "labels": labels,
-			"last_heartbeat": heartbeat.Format(time.RFC3339Nano), "drain": n.drained,
+			"last_heartbeat": n.heartbeat.Format(time.RFC3339Nano), "drain": n.drained,
 			"cpu_percent": 0, "memory_bytes": 0, "memory_total": 0, "disk_used": 0, "disk_total": 0,
 			"net_rx": 0, "net_tx": 0, "gpus": []object{},
 		})
 	}
 	return ok(object{
-		"cluster_name": c.config.Cluster, "domain": nil, "acme_email": nil,
+		"cluster_name": c.config.Cluster, "domain": nil, "acme_email": orNull(c.acmeEmail),
 		"version": c.config.Version, "commit": "simulated", "node_count": len(nodes), "nodes": nodes,
 	})
 }

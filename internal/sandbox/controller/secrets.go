@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -12,11 +13,13 @@ import (
 // A reference has no escape, and its key is all up to the next brace.
 var reference = regexp.MustCompile(`\$\{secrets\.([^}]*)\}`)
 
+var errUnknownSecret = errors.New("unknown secret(s) referenced")
+
 // storeKey returns the key that a reference in the spec reads: the project's
 // own if that is stored.
 func (c *Controller) storeKey(s *spec, ref string) string {
 	key := reference.FindStringSubmatch(ref)[1]
-	if _, scoped := c.secrets[s.Project+"."+key]; scoped && s.Project != "" {
+	if _, scoped := c.home.secrets[s.Project+"."+key]; scoped && s.Project != "" {
 		return s.Project + "." + key
 	}
 	return key
@@ -28,7 +31,7 @@ func (c *Controller) resolveEnv(s *spec) (map[string]string, error) {
 	for name, value := range s.Env {
 		env[name] = reference.ReplaceAllStringFunc(value, func(ref string) string {
 			key := c.storeKey(s, ref)
-			if secret, stored := c.secrets[key]; stored {
+			if secret, stored := c.home.secrets[key]; stored {
 				return secret
 			}
 			unknown[key] = true
@@ -36,13 +39,13 @@ func (c *Controller) resolveEnv(s *spec) (map[string]string, error) {
 		})
 	}
 	if len(unknown) > 0 && c.since(refusesUnknownSecrets) {
-		return nil, fmt.Errorf("unknown secret(s) referenced: %s", strings.Join(slices.Sorted(maps.Keys(unknown)), ", "))
+		return nil, fmt.Errorf("service %s: %w: %s", s.Name, errUnknownSecret, strings.Join(slices.Sorted(maps.Keys(unknown)), ", "))
 	}
 	return env, nil
 }
 
 func (c *Controller) listSecrets(request) reply {
-	return ok(object{"keys": append([]string{}, slices.Sorted(maps.Keys(c.secrets))...)})
+	return ok(object{"keys": append([]string{}, slices.Sorted(maps.Keys(c.home.secrets))...)})
 }
 
 func (c *Controller) setSecret(r request) reply {
@@ -51,24 +54,24 @@ func (c *Controller) setSecret(r request) reply {
 		return *refusal
 	}
 	key := r.PathValue("key")
-	c.secrets[key] = body.Value
+	c.home.secrets[key] = body.Value
 	return ok(object{"status": "set", "key": key})
 }
 
 // deleteSecret does not ask whether a service uses the secret.
 func (c *Controller) deleteSecret(r request) reply {
 	key := r.PathValue("key")
-	if _, stored := c.secrets[key]; !stored {
+	if _, stored := c.home.secrets[key]; !stored {
 		return reply{http.StatusNotFound, object{"error": "secret not found", "key": key}}
 	}
-	delete(c.secrets, key)
+	delete(c.home.secrets, key)
 	return ok(object{"status": "removed", "key": key})
 }
 
 // secretUsage goes by the records, not by what containers were given.
 func (c *Controller) secretUsage(request) reply {
 	users := map[string][]object{}
-	for key := range c.secrets {
+	for key := range c.home.secrets {
 		users[key] = []object{}
 	}
 	for _, name := range c.serviceNames() {
@@ -84,7 +87,7 @@ func (c *Controller) secretUsage(request) reply {
 	}
 	usage := []object{}
 	for _, key := range slices.Sorted(maps.Keys(users)) {
-		_, stored := c.secrets[key]
+		_, stored := c.home.secrets[key]
 		var scope *string
 		if project, _, scoped := strings.Cut(key, "."); scoped {
 			scope = &project

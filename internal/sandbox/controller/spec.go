@@ -76,16 +76,30 @@ func serviceShape() shape {
 // A spec is a service as it was sent. It is never changed once decoded.
 type spec struct {
 	containerSpec
+	recordedSpec
 	Name      string   `json:"name"`
 	Project   string   `json:"project"`
-	Runtime   string   `json:"runtime"`
 	Replicas  any      `json:"replicas"` // a number, "auto" or nothing
 	DependsOn []string `json:"depends_on"`
-	Placement struct {
-		Node *string `json:"node"`
-	} `json:"placement"`
 
 	record json.RawMessage
+}
+
+// recordedSpec has the keys whose change replaces no container, until its agent
+// next connects.
+type recordedSpec struct {
+	Runtime    string         `json:"runtime"`
+	Readiness  map[string]any `json:"readiness"`
+	Liveness   map[string]any `json:"liveness"`
+	Deploy     map[string]any `json:"deploy"`
+	PullPolicy string         `json:"pull_policy"`
+	TLSCert    *string        `json:"tls_cert"`
+	TLSKey     *string        `json:"tls_key"`
+	Placement  struct {
+		Node        *string           `json:"node"`
+		Labels      map[string]string `json:"labels"`
+		RequiresGPU *bool             `json:"requires_gpu"`
+	} `json:"placement"`
 }
 
 // containerSpec has the keys whose change replaces the container. An empty list
@@ -133,6 +147,13 @@ func (s *spec) count() int {
 	return 1
 }
 
+// scaled returns the spec with another number of replicas.
+func (s *spec) scaled(replicas int) *spec {
+	other := *s
+	other.Replicas = float64(replicas)
+	return &other
+}
+
 func (s *spec) domains() []string {
 	if s.Domain != nil {
 		return []string{*s.Domain}
@@ -166,6 +187,29 @@ func (c *Controller) sameContainer(a, b *spec) bool {
 		return string(data)
 	}
 	return compared(a) == compared(b)
+}
+
+// A workload is a spec with its secrets filled in, from which containers are made.
+type workload struct {
+	*spec
+	env map[string]string
+}
+
+func (c *Controller) workload(s *spec) (workload, error) {
+	if s.image() == "" {
+		return workload{}, fmt.Errorf("service '%s' has no image, module or build", s.Name)
+	}
+	env, err := c.resolveEnv(s)
+	return workload{s, env}, err
+}
+
+// fingerprint is what an agent compares when it connects.
+func (w workload) fingerprint() string {
+	keys, recorded := w.containerSpec, w.recordedSpec
+	keys.Env, keys.Domain, keys.Domains = w.env, nil, w.domains()
+	recorded.Runtime, recorded.PullPolicy = cmp.Or(w.Runtime, "container"), cmp.Or(w.PullPolicy, "auto")
+	data, _ := json.Marshal([]any{keys, recorded, w.count()})
+	return string(data)
 }
 
 var (

@@ -33,32 +33,22 @@ type failure struct {
 	ObservedAt   time.Time `json:"observed_at"`
 }
 
-func newFailure(reason, message string) *failure {
-	return &failure{Reason: reason, Message: message, ObservedAt: time.Now().UTC()}
-}
-
-// running counts as the master does: a container that Docker is restarting
-// runs, and one on an agent that is away does not.
-func (s *service) running() int {
-	n := 0
-	for _, k := range s.instances {
-		if k.State != Exited && s.node.connected {
-			n++
-		}
-	}
-	return n
-}
-
 func (c *Controller) status(r request) reply {
+	for _, k := range c.containers {
+		k.shown++
+		c.age(k, k.shown)
+	}
+	c.unbeaten++
+	if c.unbeaten >= statusesPerHeartbeat {
+		c.heartbeat()
+	}
 	entries, query := []statusEntry{}, r.URL.Query()
 	for _, s := range c.services { // in no order, as on the real one
-		if query.Has("project") && s.spec.Project != query.Get("project") {
-			continue
+		s.askDocker()
+		if !query.Has("project") || s.spec.Project == query.Get("project") {
+			entries = append(entries, s.entry())
+			c.deliverLateHeartbeat(s)
 		}
-		for _, k := range s.instances {
-			k.age(s)
-		}
-		entries = append(entries, s.entry())
 	}
 	return ok(object{"cluster_name": c.config.Cluster, "services": entries})
 }
@@ -96,14 +86,31 @@ func (c *Controller) serviceLogs(r request) reply {
 	if s == nil {
 		return reply{http.StatusNotFound, notFound(name)}
 	}
-	actual := c.containersOf(s)
-	if s.running() == 0 || len(actual) == 0 {
-		return reply{http.StatusServiceUnavailable, "service '" + name + "' has no running instance"}
+	for _, in := range s.instances {
+		switch {
+		case !in.node.master && in.node.connected:
+			k := c.named(in.node, name)
+			if k == nil {
+				return ok("error reading logs: No such container: orca-" + name)
+			}
+			return ok(c.log(k, tail))
+		case in.node.master && in.running:
+			return ok(c.log(in.container, tail))
+		}
 	}
-	log, set := c.logs[name]
-	if !set && actual[0].fault == CrashLoops {
-		log = actual[0].lastWords()
+	return reply{http.StatusServiceUnavailable, "service '" + name + "' has no running instance"}
+}
+
+// log returns the last lines that a container has written.
+func (c *Controller) log(k *container, tail int) string {
+	log, set := c.logs[k.Service]
+	if !set && k.ExitCode == 1 {
+		log = k.lastWords()
 	}
-	lines := slices.Collect(strings.Lines(log))
-	return ok(strings.Join(lines[max(0, len(lines)-tail):], ""))
+	return lastLines(log, tail)
+}
+
+func lastLines(text string, n int) string {
+	lines := slices.Collect(strings.Lines(text))
+	return strings.Join(lines[max(0, len(lines)-n):], "")
 }

@@ -1,44 +1,183 @@
 package hosts
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"flag"
 	"fmt"
-	"maps"
+	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"yourplatform.com/orca/internal/sandbox/controller"
 )
 
-// docker uses names for ids.
+// docker imitates the commands that look at containers, stop them and remove them.
+// Like the real ones, they go on after a container that is not there, and then fail.
 func (h *Host) docker(words []string) (string, error) {
-	type object = map[string]any
-	last := words[len(words)-1]
-	var out strings.Builder
-	described := []object{}
-	for _, c := range h.network.world.Containers(h.Name) {
-		switch {
-		case words[1] == "ps":
-			if ok, _ := regexp.MatchString(strings.TrimPrefix(last, "name="), c.Name); ok {
-				fmt.Fprintln(&out, c.Name)
-			}
-		case words[1] == "logs" && c.Name == last:
-			for _, name := range slices.Sorted(maps.Keys(c.Env)) {
-				fmt.Fprintf(&out, "starting with %s=%s\n", name, c.Env[name])
-			}
-		case slices.Contains(words, c.Name):
-			var mounts []object
-			for _, m := range c.Mounts {
-				source, _, _ := strings.Cut(m, ":")
-				mounts = append(mounts, object{"Source": source})
-			}
-			described = append(described, object{
-				"Name": "/" + c.Name, "RestartCount": c.Restarts, "State": object{"Status": c.State}, "Mounts": mounts,
-				"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
+	if len(words) < 2 {
+		return "", errors.New("docker needs a command")
+	}
+	daemon := h.network.world.Docker(h.Name)
+	flags := flag.NewFlagSet("docker", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	var run func(refs []string) (string, error)
+	switch words[1] {
+	case "ps":
+		flags.Bool("quiet", false, "")
+		all := flags.Bool("all", false, "")
+		var filters []string
+		flags.Func("filter", "", func(filter string) error {
+			filters = append(filters, filter)
+			return nil
+		})
+		run = func([]string) (string, error) { return dockerPS(daemon, *all, filters) }
+	case "inspect":
+		run = func(refs []string) (string, error) { return dockerInspect(daemon, refs) }
+	case "stop":
+		flags.Int("time", 10, "")
+		run = func(refs []string) (string, error) { return eachContainer(refs, daemon.Stop) }
+	case "rm":
+		force := flags.Bool("force", false, "")
+		run = func(refs []string) (string, error) { return dockerRemove(daemon, refs, *force) }
+	case "logs":
+		flags.Bool("follow", false, "") // a simulated container writes nothing more, so this ends too
+		tail := flags.String("tail", "all", "")
+		run = func(refs []string) (string, error) { return dockerLogs(daemon, refs, *tail) }
+	default:
+		return "", fmt.Errorf("docker %s is not simulated", words[1])
+	}
+	if err := flags.Parse(words[2:]); err != nil {
+		return "", err
+	}
+	if words[1] != "ps" && flags.NArg() == 0 {
+		return "", fmt.Errorf("docker %s requires at least 1 argument", words[1])
+	}
+	return run(flags.Args())
+}
+
+// dockerPS lists a container if any of the names and all of the labels match.
+func dockerPS(daemon controller.Docker, all bool, filters []string) (string, error) {
+	containers := slices.DeleteFunc(daemon.List(), func(c controller.Container) bool {
+		return !all && c.State != controller.Running && c.State != controller.Restarting
+	})
+	var names []string
+	for _, filter := range filters {
+		switch kind, value, _ := strings.Cut(filter, "="); kind {
+		case "name":
+			names = append(names, value)
+		case "label":
+			key, want, exact := strings.Cut(value, "=")
+			containers = slices.DeleteFunc(containers, func(c controller.Container) bool {
+				have, ok := labels(c)[key]
+				return !ok || exact && have != want
 			})
+		default:
+			return "", fmt.Errorf("the filter %s is not simulated", kind)
 		}
 	}
-	if words[1] == "inspect" {
-		_ = json.NewEncoder(&out).Encode(described)
+	pattern, err := regexp.Compile(strings.Join(names, "|"))
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	for _, c := range containers {
+		if pattern.MatchString(c.Name) || pattern.MatchString("/"+c.Name) {
+			fmt.Fprintln(&out, c.ID[:12])
+		}
 	}
 	return out.String(), nil
+}
+
+func dockerInspect(daemon controller.Docker, refs []string) (string, error) {
+	described := []object{}
+	_, err := eachContainer(refs, func(ref string) bool {
+		c, ok := daemon.Inspect(ref)
+		if ok {
+			described = append(described, describe(c))
+		}
+		return ok
+	})
+	out, _ := json.Marshal(described)
+	return string(out) + "\n", err
+}
+
+func dockerRemove(daemon controller.Docker, refs []string, force bool) (string, error) {
+	if !force {
+		return "", errors.New("docker rm is simulated only with --force")
+	}
+	out, _ := eachContainer(refs, daemon.Remove) // with --force, one that is gone is no failure
+	return out, nil
+}
+
+func dockerLogs(daemon controller.Docker, refs []string, tail string) (string, error) {
+	lines, err := strconv.Atoi(tail)
+	if err != nil {
+		lines = -1
+	}
+	log, ok := daemon.Logs(refs[0], lines)
+	if !ok {
+		return "", noSuchContainer(refs[0])
+	}
+	return log, nil
+}
+
+// eachContainer prints the refs for which do finds one.
+func eachContainer(refs []string, do func(ref string) bool) (string, error) {
+	var out strings.Builder
+	var errs []error
+	for _, ref := range refs {
+		if found := do(ref); found {
+			fmt.Fprintln(&out, ref)
+		} else {
+			errs = append(errs, noSuchContainer(ref))
+		}
+	}
+	return out.String(), errors.Join(errs...)
+}
+
+func noSuchContainer(ref string) error {
+	return errors.New("Error response from daemon: No such container: " + ref) //nolint:staticcheck // Docker's spelling
+}
+
+type object = map[string]any
+
+func describe(c controller.Container) object {
+	mounts := []object{}
+	if c.Volume != "" {
+		mounts = append(mounts, object{
+			"Type": "volume", "Name": c.Volume, "Source": volumeSource(c.Volume), "Destination": c.VolumePath,
+		})
+	}
+	for _, m := range c.Mounts {
+		source, rest, _ := strings.Cut(m, ":")
+		destination, _, _ := strings.Cut(rest, ":")
+		mount := object{"Type": "bind", "Source": source, "Destination": cmp.Or(destination, source)}
+		if !strings.HasPrefix(source, "/") {
+			mount["Type"], mount["Name"], mount["Source"] = "volume", source, volumeSource(source)
+		}
+		mounts = append(mounts, mount)
+	}
+	return object{
+		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts,
+		"State":           object{"Status": c.State, "ExitCode": c.ExitCode, "OOMKilled": false, "StartedAt": c.StartedAt.Format(time.RFC3339Nano)},
+		"Config":          object{"Image": c.Image, "Labels": labels(c)},
+		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
+	}
+}
+
+func volumeSource(name string) string { return "/var/lib/docker/volumes/" + name + "/_data" }
+
+// labels returns the controller's. For a replica or a canary, orca.service is not
+// the service's name: it has the container's suffix too.
+func labels(c controller.Container) map[string]string {
+	all := map[string]string{"orca.managed": "true", "orca.service": strings.TrimPrefix(c.Name, "orca-")}
+	if len(c.Domains) > 0 {
+		all["orca.domains"] = strings.Join(c.Domains, ",")
+	}
+	return all
 }

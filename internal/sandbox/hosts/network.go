@@ -35,7 +35,9 @@ type World interface {
 	Booted(m Machine, console string)
 	// Restarted is told of each systemd unit that starts.
 	Restarted(h *Host, unit string)
-	Containers(vm string) []controller.Container
+	// Rebuilt is told of a host that takes the place of another, before anyone reaches it.
+	Rebuilt(h *Host)
+	Docker(vm string) controller.Docker
 	// Route returns the address on loopback that stands for one that a host dials, or "".
 	Route(from *Host, address string) string
 }
@@ -45,6 +47,9 @@ type Network struct {
 	world    World
 	operator ssh.PublicKey
 	proxy    net.Listener
+
+	// booting is not mu, because the world may ask for a host while it is told of one.
+	booting sync.Mutex
 
 	mu        sync.Mutex
 	hosts     map[string]*Host // by name
@@ -100,14 +105,21 @@ func (n *Network) sshAt(ip string) string {
 	if !ok {
 		return ""
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if old := n.hosts[m.Name]; old == nil || old.ID != m.ID {
-		h := newHost(n, m, old)
-		h.address, n.hosts[m.Name] = n.listen(h.serve).Addr().String(), h
-		n.world.Booted(m, h.console())
+	n.booting.Lock()
+	defer n.booting.Unlock()
+	old := n.Host(m.Name)
+	if old != nil && old.ID == m.ID {
+		return old.address
 	}
-	return n.hosts[m.Name].address
+	h := newHost(n, m, old)
+	n.mu.Lock()
+	h.address, n.hosts[m.Name] = n.listen(h.serve).Addr().String(), h
+	n.mu.Unlock()
+	if old != nil {
+		n.world.Rebuilt(h)
+	}
+	n.world.Booted(m, h.console())
+	return h.address
 }
 
 // serveSOCKS takes a SOCKS5 CONNECT to the IPv4 address of a machine.
