@@ -43,7 +43,9 @@ func (r *renderer) checkServices() {
 	for _, s := range r.ordered {
 		if s.behind == nil {
 			r.checkAbilities(s)
+			r.checkCanary(s)
 		}
+		r.checkCertificate(s)
 	}
 }
 
@@ -177,8 +179,7 @@ func (r *renderer) checkHostPorts() {
 
 // checkAbilities reports what the controller accepts and then cannot do.
 func (r *renderer) checkAbilities(s *service) {
-	v := r.vms[s.machine]
-	onAgent := v != nil && !v.Master
+	onAgent := r.onAgent(s)
 	if at := s.node.At("replicas"); s.Count() > 1 {
 		switch {
 		case len(s.in.Claims) > 0:
@@ -200,5 +201,35 @@ func (r *renderer) checkAbilities(s *service) {
 			r.warnf(s.node.At(key), "%s is an agent, which ignores the %s probe", s.machine, key).
 				Fix("Nothing would restart the container when it fails. Put a HEALTHCHECK in the image, and use readiness for orca's own gate.")
 		}
+	}
+}
+
+func (r *renderer) onAgent(s *service) bool {
+	return r.vms[s.machine] != nil && !r.vms[s.machine].Master
+}
+
+func (r *renderer) checkCanary(s *service) {
+	if s.Deploy == nil || s.Deploy.Strategy != "canary" {
+		return
+	}
+	switch at := s.node.At("deploy", "strategy"); {
+	case r.onAgent(s):
+		r.notef(at, "%s is an agent, which starts no canary", s.machine).Fix("The container is replaced as with rolling.")
+	case s.Volume != nil:
+		r.errorf(at, "a canary would serve from an empty volume of its own, and not from that of %s (%s)", s.Name, s.node.At("volume")).
+			Fix("Remove the strategy.")
+	case len(s.bindings) > 0:
+		r.notef(at, "a canary cannot share host port %d (%s)", s.bindings[0].host, s.bindings[0].at).Fix("The container is replaced as with rolling.")
+	}
+}
+
+func (r *renderer) checkCertificate(s *service) {
+	switch {
+	case s.TLSCert == "" && s.TLSKey == "":
+	case s.TLSCert == "" || s.TLSKey == "":
+		r.notef(s.node.Pos, "tls_cert and tls_key count only together").Fix("Set both. As it is, the certificate comes from the CA.")
+	case r.onAgent(s):
+		r.notef(s.node.At("tls_cert"), "%s is an agent, which loads no tls_cert", s.machine).
+			Fix("Serve the domain from the master. As it is, the certificate comes from the CA.")
 	}
 }

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
@@ -27,6 +28,7 @@ func (r *renderer) renderClusterConfig() {
 		var problems diag.List
 		if config := tree.Parse(clusterTemplate, []byte(text.String()), &problems); ok && config != nil {
 			r.checkClusterConfig(config, &problems)
+			r.env.Controller.ACMEContact = contactIn(config, text)
 		}
 		r.adopt(slices.DeleteFunc(problems, func(p *diag.Problem) bool { return failed[p.Line] }))
 		r.env.ClusterConfig = text
@@ -73,4 +75,17 @@ func (r *renderer) checkClusterConfig(config *tree.Node, problems *diag.List) {
 		problems.Warnf(config.At("cluster", "name"), "the controller would not be named %q, so apply would refuse it", r.env.Cluster).
 			Fix(`Set name = "${env.cluster}" under [cluster].`)
 	}
+}
+
+// contactIn returns the acme_email of a configuration that was parsed with its holes spelt out.
+func contactIn(config *tree.Node, text resource.Text) resource.Text {
+	n := config.Get("cluster", "acme_email")
+	if n == nil {
+		return ""
+	}
+	contact := n.Text
+	for _, h := range text.Holes() {
+		contact = strings.ReplaceAll(contact, h.String(), string(h.Text()))
+	}
+	return resource.Text(contact)
 }

@@ -63,6 +63,23 @@ func (r *renderer) readInstallation() {
 	case n.Has("sha256") && !n.Has("version"):
 		r.errorf(n.At("sha256"), "sha256 needs a version, or a binary").Fix(`Add version = "v0.3.1", or whichever it is.`)
 	}
+	r.readACMEDirectory()
+}
+
+func (r *renderer) readACMEDirectory() {
+	if !r.overlay.Has("controller", "acme_directory") {
+		return
+	}
+	at, address := r.overlay.At("controller", "acme_directory"), r.settings.Controller.ACMEDirectory
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(address, " \"\\"):
+		r.errorf(at, "acme_directory is not an https URL").Fix(`Write "https://acme-staging-v02.api.letsencrypt.org/directory", or your CA's.`)
+	case !r.env.Installs():
+		r.errorf(at, "acme_directory is for a controller that orca installs").
+			Fix("Add [ssh] and version, or set ORCA_ACME_DIRECTORY for the controller yourself.")
+	}
+	r.env.Controller.ACMEDirectory = address
 }
 
 func (r *renderer) readRegistries() {

@@ -22,6 +22,9 @@ import (
 // defaultIngressImage is socat, as the entrypoint of a small image.
 const defaultIngressImage = "alpine/socat:1.8.0.3"
 
+// forwarderMemory is room for socat's process for each of 1,000 connections.
+const forwarderMemory = "512Mi"
+
 // binding returns the one binding that a port of the container can have, or nil.
 func (s *service) binding(container int, protocol string) *binding {
 	for i, b := range s.bindings {
@@ -214,7 +217,7 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 	f := &service{node: s.node, machine: ingress.Name, behind: s}
 	f.Name, f.Behind, f.Cause = s.Name+"-ingress"+suffix, s.Name, at.String()
 	f.Image = cmp.Or(r.settings.Env.IngressImage, defaultIngressImage)
-	f.Placement, f.Resources = &resource.Placement{Node: ingress.Name}, &resource.Resources{Memory: "32Mi"}
+	f.Placement, f.Resources = &resource.Placement{Node: ingress.Name}, &resource.Resources{Memory: forwarderMemory}
 	f.Network, f.Aliases, f.RestartPolicy = ingress.Name, []string{f.Name}, "unless-stopped"
 	if other := r.services[f.Name]; other != nil {
 		r.errorf(at, "this needs a forwarder named %s, and there is already such a service (%s)", f.Name, other.node.At("name")).Fix("Rename that service, or remove the repeated entry.")
@@ -234,10 +237,13 @@ func (r *renderer) forward(f *service, home *vm, to binding, listen int) {
 	}
 	home.open(to.protocol, port, only(r.vms[f.machine].PrivateIP), to.at, f.behind, nil)
 	protocol := strings.ToUpper(to.protocol)
+	from := resource.Text(fmt.Sprintf("%s-LISTEN:%d,fork,reuseaddr", protocol, listen))
+	target := resource.Text(fmt.Sprintf("%s:%s:%d", protocol, home.PrivateIP, port))
+	f.Former = &resource.Former{Cmd: []resource.Text{from, target}, Memory: "32Mi"}
+	// socat's own backlog is 5, and its buffer cuts a datagram at 8,192 bytes.
+	f.Cmd = []resource.Text{from + ",backlog=4096", target}
 	if to.protocol == "udp" {
-		f.Cmd = []resource.Text{"-T30"} // UDP never closes, so end each client's process when it falls silent
+		const silence = "-T30" // UDP never closes, so end each client's process when it falls silent
+		f.Cmd, f.Former.Cmd = []resource.Text{silence, "-b65536", from, target}, []resource.Text{silence, from, target}
 	}
-	f.Cmd = append(f.Cmd,
-		resource.Text(fmt.Sprintf("%s-LISTEN:%d,fork,reuseaddr", protocol, listen)),
-		resource.Text(fmt.Sprintf("%s:%s:%d", protocol, home.PrivateIP, port)))
 }

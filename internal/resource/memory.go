@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -102,7 +103,8 @@ func (s *Spec) Memory() Memory {
 func (e *Environment) MemoryOn(vm string) (sum Memory) {
 	for i := range e.Services {
 		if s := &e.Services[i]; s.Node() == vm && s.Held == "" {
-			sum += s.Memory() * Memory(s.Count())
+			// A forwarder comes near its limit only in a flood, and counts with what it needs at rest.
+			sum += cmp.Or(s.AsFormerly(), s).Memory() * Memory(s.Count())
 		}
 	}
 	return sum

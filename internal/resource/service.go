@@ -21,6 +21,24 @@ type Service struct {
 	// line from which it was derived.
 	Behind string `json:"behind,omitempty"`
 	Cause  string `json:"cause,omitempty"`
+	// Former is how an earlier orca has made a forwarder.
+	Former *Former `json:"former,omitempty"`
+}
+
+// Former holds the keys in which a forwarder used to differ.
+type Former struct {
+	Cmd    []Text `json:"cmd"`
+	Memory string `json:"memory"`
+}
+
+// AsFormerly returns the service as an earlier orca has made it, or nil if that is the same.
+func (s *Service) AsFormerly() *Service {
+	if s.Former == nil {
+		return nil
+	}
+	former := *s
+	former.Cmd, former.Resources, former.Former = s.Former.Cmd, &Resources{Memory: s.Former.Memory}, nil
+	return &former
 }
 
 // IsPlaceholder reports whether an image stands in for one that is yet to be built.
@@ -77,7 +95,7 @@ type Spec struct {
 	RestartPolicy string          `toml:"restart_policy,omitempty" json:"restart_policy,omitempty" doc:"no, always, unless-stopped, on-failure or on-failure:<n>. Default: unless-stopped."`
 	PullPolicy    string          `toml:"pull_policy,omitempty" json:"pull_policy,omitempty" enum:"auto,always,never,ifnotpresent" doc:"When the image is pulled. Default: auto."`
 	DependsOn     []string        `toml:"depends_on,omitempty" json:"depends_on,omitempty" doc:"Services that must be healthy first. A change to one restarts this service."`
-	TLSCert       string          `toml:"tls_cert,omitempty" json:"tls_cert,omitempty" doc:"The path of a PEM certificate on the master."`
+	TLSCert       string          `toml:"tls_cert,omitempty" json:"tls_cert,omitempty" doc:"The path of a PEM certificate on the master, instead of one from the CA."`
 	TLSKey        string          `toml:"tls_key,omitempty" json:"tls_key,omitempty" doc:"The path of its key on the master."`
 	Triggers      []string        `toml:"triggers,omitempty" json:"triggers,omitempty" doc:"For wasm: each starts with http:, cron:, queue: or event:."`
 	Assets        string          `toml:"assets,omitempty" json:"assets,omitempty" doc:"For wasm: a folder of static files."`
@@ -146,7 +164,7 @@ type Build struct {
 
 // Deploy chooses how containers are replaced.
 type Deploy struct {
-	Strategy       string `toml:"strategy,omitempty" json:"strategy,omitempty" enum:"rolling,blue-green,canary" doc:"Default: rolling. There is a gap with each."`
+	Strategy       string `toml:"strategy,omitempty" json:"strategy,omitempty" enum:"rolling,blue-green,canary" doc:"Default: rolling, which has a gap; blue-green is the same. canary is for the master, and a service without a volume or a published port."`
 	MaxUnavailable *int   `toml:"max_unavailable,omitempty" json:"max_unavailable,omitempty" doc:"Recorded by the controller, with no effect."`
 	CanaryWeight   *int   `toml:"canary_weight,omitempty" json:"canary_weight,omitempty" doc:"The canary's share of requests, in percent. Default: 20."`
 }
