@@ -36,6 +36,7 @@ func TestDayOne(t *testing.T) {
 	if !w.running("infisical") || w.running("portal") || len(w.DNS.Lookup("secrets.yourplatform.com", "A")) != 1 {
 		t.Fatalf("after the first apply: %v", w.controller.Containers())
 	}
+	w.certified("vm-edge", "secrets.yourplatform.com")
 	if known := w.read("overlays/prod/known_hosts"); strings.Count(known, "platform-prod-vm-") != 3 {
 		t.Errorf("known_hosts:\n%s", known)
 	}
@@ -133,6 +134,15 @@ func TestGateSeesACrashLoop(t *testing.T) {
 	w.expect(w.run("start", "portal"), 1, "starting with SESSION_SECRET=(secret)")
 
 	// A service that does not come back fails the resize that took it down.
+	w.controller.Mend(w.env.Service("portal").Image)
+	w.converge()
+	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
+		if strings.HasSuffix(r.Path, "/action") {
+			w.controller.Break(w.env.Service("portal").Image, controller.CrashLoops)
+			w.call("POST", "/services/portal/redeploy", "")
+		}
+		return sandbox.None
+	})
 	w.replace("vms/stage.toml", "m2.small", "m2.medium")
 	w.expect(w.run("apply", "--yes"), 1, "service/portal has not come back")
 	w.controller.Mend(w.env.Service("portal").Image)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -178,5 +180,17 @@ func (w *world) converge(flags ...string) {
 	w.must("apply", append(flags, "--yes")...)
 	if written := writes(w.Tap.Take()); len(written) > 0 || w.hostWrites() != before {
 		w.t.Fatalf("the second apply wrote: %v", written)
+	}
+}
+
+// call makes a request of the controller, as someone at its own command line would.
+func (w *world) call(method, path, body string) {
+	w.t.Helper()
+	req := httptest.NewRequest(method, "/api/v1"+path, strings.NewReader(body))
+	req.Header.Set("Authorization", "Bearer "+sandbox.ControllerToken)
+	req.Header.Set("Content-Type", "application/json")
+	answer := httptest.NewRecorder()
+	if w.controller.ServeHTTP(answer, req); answer.Code != http.StatusOK {
+		w.t.Fatalf("%s %s: %d %s", method, path, answer.Code, answer.Body)
 	}
 }

@@ -44,14 +44,14 @@ cluster's mark. It asks for the cluster's name, and whatever holds data needs
 			}
 			// What is on the hosts goes with them, but they are the way to the rest.
 			options.Exclude = append(options.Exclude, "controller", "registry", "nftables", "file")
-			s, err := a.connect(t, env.Emptied(), options)
-			if err != nil {
-				return err
-			}
-			delete(s.providers, resource.Hosts)
+			s := a.newSession(t, env.Emptied(), options)
 			if env.SSH != nil {
 				s.detour = a.newSession(t, env, resource.Options{})
 			}
+			if err := s.connect(); err != nil {
+				return err
+			}
+			delete(s.providers, resource.Hosts)
 			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.destroy(ctx, s, env, f.format.value, confirmed != "") })
 		})
 	}

@@ -19,7 +19,8 @@ func (a *App) logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs --env NAME SERVICE",
 		Short: "Show a service's log, with secrets hidden",
-		Long:  `Logs reads from the controller, and hides the present values of secrets.`,
+		Long:  `Logs reads from the controller, or with [ssh] from Docker on an agent, and hides
+the present values of secrets.`,
 		Example: `  orca logs --env prod portal
   orca logs --env prod portal -f --tail 10`,
 		Args: cobra.ExactArgs(1),

@@ -175,6 +175,9 @@ func (s *session) compare() *plan.Plan {
 				diff.Changes[i].Forecast = true
 			}
 		}
+		if system == resource.OrcaController && s.unread[resource.PowerDNS] {
+			s.holdForRecords(diff.Changes)
+		}
 		diffs = append(diffs, diff)
 	}
 	for _, vm := range s.run.Env.VMs {
@@ -186,6 +189,18 @@ func (s *session) compare() *plan.Plan {
 		notes.Noticef("", "what needs a secret from Infisical is compared once that can be read")
 	}
 	return plan.Make(s.run.Env, s.run.Options, append(diffs, notes)...)
+}
+
+// holdForRecords leaves the services with a domain for a round in which their records are known.
+func (s *session) holdForRecords(changes []resource.Change) {
+	env := s.run.Env
+	underDNS := env.Under(env.DNS.Service)
+	for i, c := range changes {
+		service := env.Service(c.Address.Name())
+		if c.Address.Kind() == resource.KindService && service != nil && len(service.Hostnames()) > 0 && !underDNS[service.Name] {
+			changes[i].Forecast = true
+		}
+	}
 }
 
 // plan reads and compares. It fails if something cannot be read, and nothing in

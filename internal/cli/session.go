@@ -74,6 +74,11 @@ func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resour
 // and names every variable that is missing.
 func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.Options) (*session, error) {
 	s := a.newSession(t, env, options)
+	return s, s.connect()
+}
+
+func (s *session) connect() error {
+	env, options := s.run.Env, s.run.Options
 	errs := multierror.Append(nil, s.checkSSH())
 	services, records := options.Touches(resource.OrcaController), len(env.Zones) > 0 && options.Touches(resource.PowerDNS)
 	if services {
@@ -88,7 +93,7 @@ func (a *App) connect(t *tree.Tree, env *resource.Environment, options resource.
 	if env.Cloud != nil && (options.Touches(resource.OpenStack) || env.SSH != nil || s.needsPublicIPs()) {
 		s.addOpenStack()
 	}
-	return s, errs.ErrorOrNil()
+	return errs.ErrorOrNil()
 }
 
 // checkSSH refuses to pass over what only a host can carry out.
@@ -143,10 +148,28 @@ func (s *session) awaitNode(ctx context.Context, vm string) error {
 	return c.AwaitReturn(ctx, vm)
 }
 
+// awaitController waits for a VM whose controller has restarted, with its agents and its services.
+func (s *session) awaitController(ctx context.Context, vm string, agents []string) error {
+	c, err := s.newController()
+	if err != nil {
+		return err
+	}
+	if err := c.AwaitReturn(ctx, vm); err != nil {
+		return err
+	}
+	if err := c.AwaitAgents(ctx, agents); err != nil || s.deployed() == nil {
+		return err
+	}
+	return s.controller.AwaitServices(ctx, append(agents, vm)...)
+}
+
 func (s *session) hostProvider() *host.Provider {
+	if s.detour != nil {
+		return s.detour.hostProvider()
+	}
 	if s.hosts == nil {
 		s.hosts = host.New(host.Config{
-			Pool: s.pool, Secret: s.vault.lookup, Token: s.app.credential("ORCA_TOKEN"), AwaitNode: s.awaitNode,
+			Pool: s.pool, Secret: s.vault.lookup, Token: s.app.credential("ORCA_TOKEN"), AwaitNode: s.awaitController,
 			OpenBinary: func() (io.ReadCloser, error) { return s.tree.Open(s.run.Env.Controller.Binary) },
 		}, s.run)
 	}

@@ -54,10 +54,9 @@ func (s *session) openPool() {
 func (s *session) tunnel(ctx context.Context, address string) (net.Conn, error) {
 	if s.detour != nil {
 		return s.detour.tunnel(ctx, address)
-	} else if !s.pool.Tunnels(address) {
-		return nil, nil
 	}
-	if err := s.locate(ctx); err != nil {
+	// Even a request that goes directly may be followed by a look at a VM.
+	if err := s.locate(ctx); err != nil || !s.pool.Tunnels(address) {
 		return nil, err
 	}
 	return s.pool.Tunnel(ctx, address)

@@ -19,7 +19,8 @@ func (a *App) statusCommand() *cobra.Command {
 		Use:   "status --env NAME",
 		Short: "Show the VMs and services as they run",
 		Long: `Status lists the VMs with their addresses and memory budget, and the services
-with their health. If one system cannot be read, it shows the other and fails.`,
+with their health and what is wrong with their certificates. If one system
+cannot be read, it shows the other and fails.`,
 		Example: `  orca status --env prod
   orca status --env prod --format json`,
 		Args: cobra.NoArgs,

@@ -33,7 +33,9 @@ func (p *Plan) NextRound(env *resource.Environment) *Plan {
 		}
 		return inCloud(c)
 	}
-	for _, inLayer := range []func(resource.Change) bool{inTurn, onHost} {
+	// A controller that restarts for a service does so when no other is at its gate.
+	offHost := func(c resource.Change) bool { return !onHost(c) }
+	for _, inLayer := range []func(resource.Change) bool{inTurn, onHost, offHost} {
 		if part := p.layer(inLayer); len(part.Changes) > 0 {
 			return part
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -91,10 +92,40 @@ func (c *Conn) Run(ctx context.Context, words ...string) (string, error) {
 	return stdout, err
 }
 
-// Output is Run for a command whose two streams are both wanted.
-func (c *Conn) Output(ctx context.Context, words ...string) (string, error) {
-	stdout, stderr, err := c.run(ctx, words[0], c.asRoot(words))
-	return stdout + stderr, err
+// Stream runs a command as root, and returns its two streams as one. The command
+// ends with the context.
+func (c *Conn) Stream(ctx context.Context, words ...string) (io.ReadCloser, error) {
+	release, err := c.takeSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	session, err := c.client.NewSession()
+	if err != nil {
+		release()
+		return nil, err
+	}
+	r, w := io.Pipe()
+	session.Stdout, session.Stderr = w, w
+	go func() {
+		defer release()
+		defer session.Close()
+		defer context.AfterFunc(ctx, func() {
+			_ = session.Signal(ssh.SIGTERM)
+			w.CloseWithError(context.Cause(ctx))
+			_ = session.Close()
+		})()
+		w.CloseWithError(session.Run(c.asRoot(words)))
+	}()
+	return r, nil
+}
+
+func (c *Conn) takeSession(ctx context.Context) (release func(), err error) {
+	select {
+	case c.sessions <- struct{}{}:
+		return func() { <-c.sessions }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // Client returns our address as the VM sees it.
@@ -110,12 +141,11 @@ func (c *Conn) Client(ctx context.Context) (netip.Addr, error) {
 func (c *Conn) run(ctx context.Context, name, line string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("%s has not ended after %s", name, commandTimeout))
 	defer cancel()
-	select {
-	case c.sessions <- struct{}{}:
-		defer func() { <-c.sessions }()
-	case <-ctx.Done():
-		return "", "", context.Cause(ctx)
+	release, err := c.takeSession(ctx)
+	if err != nil {
+		return "", "", err
 	}
+	defer release()
 	session, err := c.client.NewSession()
 	if err != nil {
 		return "", "", err

@@ -174,6 +174,8 @@ func effect(c resource.Change) string {
 		return string(c.Action)
 	case c.Restarts && isService:
 		return "update, restarts the container"
+	case c.Restarts && c.Address.Kind() == resource.KindController:
+		return "update, restarts the controller"
 	case c.Restarts:
 		return "update, restarts the server"
 	case isService:

@@ -60,6 +60,11 @@ func (p Printer) Status(status resource.Status) {
 		if s.LastFailure != nil {
 			remarks.Noticef(resource.KindService.Address(s.Name), "last failure: %s", s.LastFailure)
 		}
+		for _, c := range s.Certificates {
+			if c.Problem != "" {
+				remarks.Noticef(resource.KindService.Address(s.Name), "%s %s", c.Domain, c.Problem)
+			}
+		}
 		if s.Note != "" {
 			remarks.Noticef(resource.KindService.Address(s.Name), "%s", s.Note)
 		}

@@ -27,21 +27,21 @@ func (e *Environment) Installs() bool {
 	return e.SSH != nil && (e.Controller.SHA256 != "" || e.Controller.Binary != "")
 }
 
+// Under returns the services of these names, and all that they depend on.
+func (e *Environment) Under(names ...string) map[string]bool {
+	under := map[string]bool{}
+	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
+		if s := e.Service(names[0]); s != nil && !under[s.Name] {
+			under[s.Name], names = true, append(names, s.DependsOn...)
+		}
+	}
+	return under
+}
+
 // Foundation returns the services that must run before the others can get their
 // secrets: Infisical and PowerDNS, what they depend on, and their forwarders.
 func (e *Environment) Foundation() map[string]bool {
-	foundation := map[string]bool{}
-	var add func(name string)
-	add = func(name string) {
-		if s := e.Service(name); s != nil && !foundation[name] {
-			foundation[name] = true
-			for _, dependency := range s.DependsOn {
-				add(dependency)
-			}
-		}
-	}
-	add(e.Secrets.Service)
-	add(e.DNS.Service)
+	foundation := e.Under(e.Secrets.Service, e.DNS.Service)
 	for i := range e.Services {
 		if s := &e.Services[i]; foundation[s.Behind] {
 			foundation[s.Name] = true
@@ -104,6 +104,8 @@ func (e *Environment) SecretUses() map[string][]Address {
 		}
 		if vm.Master && e.Installs() {
 			add(KindController.Address(vm.Name), SecretNames(e.ClusterConfig))
+		} else if e.Installs() {
+			add(KindController.Address(vm.Name), SecretNames(e.Controller.ACMEContact))
 		}
 	}
 	return uses

@@ -98,14 +98,6 @@ func Blocker(rules []HostRule, direction string, from, to netip.Addr, port int) 
 	return &rules[i]
 }
 
-// Health is what a VM can tell of a service's containers, and the controller cannot.
-type Health struct {
-	// Restarts is how often Docker has started them again.
-	Restarts int
-	// Unready says why they do not count as up, or is empty.
-	Unready string
-}
-
 // IsServiceFile reports whether the address is that of a service's file.
 func (a Address) IsServiceFile() bool {
 	_, name, _ := strings.Cut(a.Name(), "/")

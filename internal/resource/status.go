@@ -35,10 +35,13 @@ type ServiceStatus struct {
 	Image   string `json:"image"`
 	Running int    `json:"running_replicas"`
 	Desired int    `json:"desired_replicas"`
-	// Health is the controller's running, degraded, stopped or paused, or else missing or held.
+	// Health is the controller's running, degraded, stopped or paused, Docker's
+	// restarting, or else missing or held.
 	Health      string   `json:"health"`
 	LastFailure *Failure `json:"last_failure,omitempty"`
 	Note        string   `json:"note,omitempty"`
+	// Certificates has one for each domain, where its proxy can be reached.
+	Certificates []Certificate `json:"certificates,omitempty"`
 }
 
 // A Failure is why a container last stopped or could not start. It leaves out

@@ -21,36 +21,17 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 		}
 		return nil
 	case c.Action == resource.Delete:
-		return p.remove(ctx, name)
+		return p.remove(ctx, name, progress)
 	case c.Action == resource.Restart:
-		return p.regate(ctx, name, progress)
+		return p.watchRestart(name).regate(ctx, progress)
 	default:
 		return p.update(ctx, p.compare(p.run.Env.Service(name)), c.Restarts, progress)
 	}
 }
 
-func (p *Provider) remove(ctx context.Context, name string) error {
-	p.deploying.Lock()
-	defer p.deploying.Unlock()
-	if p.run.Stopped() {
-		return resource.ErrInterrupted
-	}
-	if err := p.client.remove(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), name); err != nil {
-		return err
-	}
-	// The receipt goes last: a service without one would never be pruned.
-	return p.store.trim(ctx, name, 0)
-}
-
 func (p *Provider) update(ctx context.Context, m match, restarted bool, progress func(string)) error {
 	if !m.sends() {
-		if restarted {
-			if err := p.regate(ctx, m.Name, progress); err != nil {
-				return err
-			}
-		}
-		m.receipt.protect = m.Protect
-		return p.store.record(ctx, m.receipt)
+		return p.amend(ctx, m, restarted, progress)
 	}
 	err := p.deploy(ctx, m, progress)
 	now, _ := p.store.receipt(m.Name)
@@ -63,6 +44,33 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 		return fmt.Errorf("not rolled back (%s): %w", why, err)
 	}
 	return fmt.Errorf("rolled back to its last healthy spec: %w", err)
+}
+
+// amend does what is due for a service whose spec stays.
+func (p *Provider) amend(ctx context.Context, m match, restarted bool, progress func(string)) error {
+	if restarted {
+		if err := p.watchRestart(m.Name).regate(ctx, progress); err != nil {
+			return err
+		}
+	}
+	if len(m.strays) > 0 {
+		if err := p.sweep(ctx, m.Name, m.Node(), m.Count()); err != nil {
+			return err
+		}
+	}
+	if m.keeperIsDue {
+		p.deploying.Lock()
+		err := p.keep(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), &m.spec, progress)
+		p.deploying.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	if m.receipt.protect == m.Protect {
+		return nil
+	}
+	m.receipt.protect = m.Protect
+	return p.store.record(ctx, m.receipt)
 }
 
 // Deployed returns what the controller now has of each service of ours.
@@ -84,7 +92,7 @@ func (p *Provider) Deployed() map[string]resource.Deployed {
 func (p *Provider) Backfill(ctx context.Context, known func(service string) string) error {
 	for _, s := range p.wanted() {
 		if m := p.compare(s); !m.sends() && known(s.Name) != m.want.spec {
-			if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *s, Sent: m.spec}); err != nil {
+			if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *m.Service, Sent: m.spec}); err != nil {
 				return err
 			}
 		}
@@ -94,14 +102,20 @@ func (p *Provider) Backfill(ctx context.Context, known func(service string) stri
 
 // Finish deletes the receipts and the secret values that nothing uses any more.
 func (p *Provider) Finish(ctx context.Context) error {
-	services, err := p.client.services(ctx)
+	for _, name := range p.unburied {
+		if err := p.bury(transport.WithTimeout(ctx, p.run.Env.Controller.Timeout), name, func(string) {}); err != nil {
+			return err
+		}
+	}
+	p.unburied = nil
+	now, err := p.client.roster(ctx)
 	if err != nil {
 		return err
 	}
 	settled := true
 	for _, name := range p.store.ours() {
 		keep := 1
-		if services[name] == nil && p.services[name] == nil && p.run.Env.Service(name) == nil {
+		if now.services[name] == nil && p.services[name] == nil && p.run.Env.Service(name) == nil {
 			keep = 0
 		}
 		if err := p.store.trim(ctx, name, keep); err != nil {

@@ -17,8 +17,8 @@ import (
 	"yourplatform.com/orca/internal/secret"
 )
 
-// client speaks the controller's HTTP API, as read from the source of v0.3.1
-// and v0.3.2.
+// client speaks the controller's HTTP API, as v0.3.0 answers it. What differs in
+// v0.3.2 is from its source.
 type client struct {
 	base  string
 	token secret.Value
@@ -109,45 +109,6 @@ func (c *client) cluster(ctx context.Context) (*cluster, error) {
 	return info, nil
 }
 
-// A statusEntry is all that the controller tells of a service. It describes the
-// controller's record, which is not always what the container runs.
-type statusEntry struct {
-	Name        string          `json:"name"`
-	Image       string          `json:"image"`
-	Desired     int             `json:"desired_replicas"`
-	Running     int             `json:"running_replicas"`
-	State       string          `json:"status"` // running, degraded, stopped or paused
-	Domain      string          `json:"domain"`
-	Domains     []string        `json:"domains"`
-	Project     string          `json:"project"`
-	DependsOn   []string        `json:"depends_on"`
-	Node        string          `json:"node"`
-	MemoryLimit resource.Memory `json:"memory_limit_bytes"`
-	LastFailure *failure        `json:"last_failure"`
-}
-
-const (
-	running = "running"
-	paused  = "paused"
-)
-
-type failure struct {
-	resource.Failure
-	Message string `json:"message"` // may hold lines of the container's log
-}
-
-func (c *client) services(ctx context.Context) (map[string]*statusEntry, error) {
-	answer, _, err := call[struct{ Services []statusEntry }](ctx, c, http.MethodGet, "/status", nil, "services")
-	byName := make(map[string]*statusEntry, len(answer.Services))
-	for i, s := range answer.Services {
-		if len(s.Domains) == 0 && s.Domain != "" {
-			answer.Services[i].Domains = []string{s.Domain}
-		}
-		byName[s.Name] = &answer.Services[i]
-	}
-	return byName, err
-}
-
 func (c *client) keys(ctx context.Context) ([]string, error) {
 	answer, _, err := call[struct{ Keys []string }](ctx, c, http.MethodGet, "/secrets", nil, "keys")
 	return answer.Keys, err
@@ -195,6 +156,12 @@ func (c *client) deleteKey(ctx context.Context, key string) error {
 // service was in the middle of another operation.
 var errBusy = errors.New("the controller is busy with this service")
 
+// A deployError is the controller's own reason for a deploy that it could not make.
+type deployError string
+
+func (e deployError) Error() string        { return string(e) }
+func (e deployError) has(text string) bool { return strings.Contains(string(e), text) }
+
 // deploy sends one service. The controller saves records only when a whole
 // request ends, so sending one at a time limits what a lost connection undoes.
 func (c *client) deploy(ctx context.Context, spec resource.Spec) error {
@@ -207,7 +174,7 @@ func (c *client) deploy(ctx context.Context, spec resource.Spec) error {
 	}
 	switch {
 	case len(answer.Errors) > 0:
-		return errors.New(strings.TrimPrefix(strings.Join(answer.Errors, "; "), spec.Name+": "))
+		return deployError(strings.TrimPrefix(strings.Join(answer.Errors, "; "), spec.Name+": "))
 	case err == nil && !slices.Contains(answer.Deployed, spec.Name):
 		return errBusy
 	}
@@ -222,6 +189,10 @@ func (c *client) start(ctx context.Context, name string) error {
 
 func (c *client) stop(ctx context.Context, name string) error {
 	return c.write(ctx, http.MethodDelete, servicePath(name), nil, "ok")
+}
+
+func (c *client) promote(ctx context.Context, name string) error {
+	return c.write(ctx, http.MethodPost, servicePath(name)+"/promote", nil, "ok")
 }
 
 // remove forgets a service and ends its containers. DELETE would only pause it.

@@ -25,8 +25,11 @@ type cluster struct {
 	Name    string `json:"cluster_name"`
 	Version string `json:"version"`
 	Nodes   []node `json:"nodes"`
-	now     time.Time
-	blank   bool // it does not exist yet
+	// ACMEContact is empty for a master that serves no HTTPS.
+	ACMEContact string `json:"acme_email"`
+
+	now   time.Time
+	blank bool // it does not exist yet
 }
 
 type node struct {
@@ -58,6 +61,20 @@ func (c *cluster) onMaster(pin string) bool {
 // sameNode reports whether two pins name one machine.
 func (c *cluster) sameNode(a, b string) bool {
 	return a == b || slices.ContainsFunc(c.Nodes, func(n node) bool { return n.matches(a) && n.matches(b) })
+}
+
+func (c *cluster) drains(pin string) bool {
+	return slices.ContainsFunc(c.Nodes, func(n node) bool { return n.matches(pin) && n.Drain })
+}
+
+// heartbeat returns when a node last reported.
+func (c *cluster) heartbeat(pin string) (last time.Time) {
+	for _, n := range c.Nodes {
+		if n.matches(pin) {
+			last = n.Heartbeat
+		}
+	}
+	return last
 }
 
 // unready says why the controller could not deploy to a pin, and the way

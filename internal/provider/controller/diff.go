@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -23,6 +24,7 @@ func (p *Provider) Diff() resource.Diff {
 	unready := map[string][]string{} // services by node
 	for _, s := range p.wanted() {
 		m := p.compare(s)
+		p.remark(&d, m)
 		c, changes := p.change(m)
 		if !changes {
 			continue
@@ -41,10 +43,34 @@ func (p *Provider) Diff() resource.Diff {
 	handOver(d.Changes, sent)
 	p.checkInitOnly(&d, sent)
 	p.checkNodes(&d, unready)
+	for _, vm := range p.vms() {
+		if p.silent[vm] != nil && p.hasServicesOn(vm) {
+			why, _, _ := strings.Cut(p.silent[vm].Error(), "\n")
+			d.Noticef("", "what runs on %s is judged by the controller's word: %s", vm, why)
+		}
+	}
 	if p.ledgerErr != nil {
 		d.Noticef("", "the ledger could not be read, so changes to services show less detail: %v", p.ledgerErr)
 	}
 	return d
+}
+
+// remark says what is amiss with a service, and is not for this run to change.
+func (p *Provider) remark(d *resource.Diff, m match) {
+	at := address(m.Name)
+	if m.former {
+		d.Noticef(at, "it takes few connections at once, and gets today's limits when it next changes. To have them now, stop it and apply")
+	}
+	if swap := p.volumeSwap(m.Name); swap != "" && !m.restarts() {
+		d.Noticef(at, "%s. Copy the data over before anything restarts it, or the controller", swap)
+	}
+	if m.HasOwnCertificate() && m.sends() && p.cluster.onMaster(m.Node()) && !p.cluster.blank {
+		if p.cluster.ACMEContact == "" && p.run.Env.Controller.ACMEContact == "" {
+			d.Block(at, "it has a tls_cert, but the master serves no HTTPS", "Set acme_email under [cluster] in the controller's cluster.toml.")
+		} else if p.cfg.Hosts == nil {
+			d.Noticef(at, "without [ssh], nothing checks that %s exists, and a controller that has another certificate needs a restart", m.TLSCert)
+		}
+	}
 }
 
 var unresolved = regexp.MustCompile(`\$\{[\w.-]+\}`)
@@ -79,45 +105,6 @@ func (p *Provider) diffSecrets(d *resource.Diff) {
 			if d.Add(c); p.run.Env.Secrets.File == "" && unresolved.MatchString(value.Reveal()) {
 				d.Noticef(at, "its value has a ${...}, which is what Infisical leaves of a reference to a secret that does not exist")
 			}
-		}
-	}
-}
-
-// diffUnwanted deals with the services that the tree does not ask for.
-func (p *Provider) diffUnwanted(d *resource.Diff) {
-	for i := range p.run.Env.Services {
-		switch s := &p.run.Env.Services[i]; {
-		case s.Held != "" && p.services[s.Name] != nil:
-			d.Noticef(address(s.Name), "held, so it keeps the spec that it has: %s", s.Held)
-		case s.Held != "":
-			d.Noticef(address(s.Name), "held: %s", s.Held)
-		}
-	}
-	dependents := p.dependents()
-	for _, name := range slices.Sorted(maps.Keys(p.services)) {
-		status, at := p.services[name], address(name)
-		switch r, ours := p.store.receipt(name); {
-		case p.run.Env.Service(name) != nil:
-		case !ours:
-			d.Noticef(at, "not in the tree and not deployed by orca, so it is left alone")
-		case !p.prunes(name) && r.data != noData:
-			d.Noticef(at, "no longer in the tree; it stays, with its data, until an apply with --prune. A service of another name starts empty")
-		case !p.prunes(name):
-			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
-		case !p.cluster.atLeast(removeVersion):
-			d.Noticef(at, "no longer in the tree, but this controller cannot remove it")
-			d.Block(at, fmt.Sprintf("controller %s cannot remove a service; that takes %s", p.cluster.Version, removeVersion), "Upgrade the controller, or leave services as they are with --exclude service.")
-		default:
-			c := resource.Change{Address: at, Action: resource.Delete, VM: status.Node, Found: found(status, r), Fields: []resource.Field{resource.Removed("image", status.Image)}}
-			if r.data != noData {
-				c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s", volumeName(name), nodeName(status.Node))
-			} else if r.protect {
-				c.DataLoss = "the service is protected"
-			}
-			for _, dependent := range dependents[name] {
-				c.After = append(c.After, address(dependent))
-			}
-			d.Add(c)
 		}
 	}
 }
@@ -165,12 +152,13 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 		if i, changes := index[address(name)]; changes {
 			if c := &d.Changes[i]; !c.Restarts {
 				c.Restarts, c.Reason = true, strings.TrimPrefix(c.Reason+"; "+reason, "; ")
+				c.DataLoss = cmp.Or(c.DataLoss, p.volumeSwap(name))
 			}
 			continue
 		}
 		c := resource.Change{Address: address(name), Action: resource.Restart, VM: p.services[name].Node, Restarts: true, Reason: reason}
 		r, _ := p.store.receipt(name)
-		c.Found = found(p.services[name], r)
+		c.Found, c.DataLoss = found(p.services[name], r), p.volumeSwap(name)
 		for _, dependency := range slices.Concat(causes[name], p.services[name].DependsOn) {
 			c.After = append(c.After, address(dependency))
 		}
@@ -213,7 +201,7 @@ func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
 // hadOtherValue reports whether a service of ours was last sent another value of a secret.
 func (p *Provider) hadOtherValue(service string, h resource.Hole) bool {
 	r, ours := p.store.receipt(service)
-	if p.services[service] == nil { // its record has gone, and its data has not
+	if status := p.services[service]; status == nil || status.parked { // its record has gone, and its data has not
 		return ours && !r.pending && !p.store.has(p.key(h))
 	}
 	return ours && !slices.Contains(p.users[p.key(h)], service)
@@ -231,7 +219,7 @@ func (p *Provider) checkNodes(d *resource.Diff, services map[string][]string) {
 	for _, pin := range slices.Sorted(maps.Keys(services)) {
 		switch why, hint := p.cluster.unready(pin); {
 		case why == "":
-		case p.run.Facts.Started(pin):
+		case p.run.Facts.Started(pin), p.joining[pin]:
 		case p.run.Facts.State(pin) != resource.Up && p.run.Options.Selects(resource.KindVM.Address(pin)):
 			d.Noticef(resource.KindVM.Address(pin), "its services wait until its agent has joined the controller")
 		default:

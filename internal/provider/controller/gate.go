@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,115 +15,278 @@ import (
 	"yourplatform.com/orca/internal/resource"
 )
 
-// gate returns once a service has been healthy for the whole settle time. A
+// A service passes its gate once it has been healthy for the whole settle time. A
 // deploy's 200 proves little: it is also the answer for a container that starts
-// and exits at once. Status proves more, but counts a crash loop as running, so
-// where the VM can be reached the service must also answer its probe, and Docker
-// must not restart it. If sent is given, status must show that spec.
-func (p *Provider) gate(ctx context.Context, name string, sent *resource.Spec, progress func(string)) error {
-	w := watch{Provider: p, name: name, sent: sent, spec: sent, start: time.Now(), restarts: -1}
-	if s := p.run.Env.Service(name); sent == nil && s != nil && p.services[name] != nil && s.Node() == p.services[name].Node {
-		w.spec = &s.Spec
-	}
-	err := p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) { return w.look(ctx) }, progress)
-	if p.gated.Store(name, err == nil); err == nil || ctx.Err() != nil {
-		return err
-	}
-	// A log can be shown only once the secrets that it may hold are known.
-	s := p.run.Env.Service(name)
-	if s == nil {
-		return err
-	} else if _, unknown := p.cfg.Secrets(ctx, s.Secrets()); unknown != nil {
-		return err
-	}
-	if p.cfg.Hosts != nil && w.spec != nil {
-		w.lastWords = cmp.Or(p.cfg.Hosts.Logs(ctx, w.spec), w.lastWords)
-	}
-	if w.lastWords != "" {
-		return fmt.Errorf("%w\n%s", err, w.lastWords)
-	}
-	return err
-}
+// and exits at once. With a witness, healthy means that Docker runs its containers
+// and does not restart them, and that they answer their probe. Without one it means
+// that status says "running".
+
+// How often Docker may restart a container before it has been up. It waits 0.1 s,
+// and twice as long each time.
+const (
+	restartsAfterDeploy = 2
+	// After a boot nothing has waited for its database.
+	restartsAfterBoot = 8
+)
 
 // A watch is the state of one gate.
 type watch struct {
 	*Provider
-	name       string
-	sent, spec *resource.Spec
+	name, pin string
+	vm        string // the witness, or ""
+	replicas  int
+	// spec has the probe, if that is known. Status must show sent, if that is set.
+	spec, sent *resource.Spec
+	// booting allows for containers that are yet to be started.
+	booting bool
+	// canaries has the canaries judged, and not the containers that they stand beside.
+	canaries bool
 
-	start, since time.Time // of the watch, and of being healthy without a break
-	restarts     int       // at the first look
+	// old has the containers from before the deploy. The others have Docker's restart
+	// count of each container, at the start and at the last look.
+	old                 map[string]bool
+	restarts, lastCount map[string]int
+
+	start, since time.Time // of the gate, and of being healthy without a break
+	reports      []time.Time
+	wasUp        bool
 	lastWords    string
+}
+
+// watchDeploy returns the gate for a spec that is about to be sent.
+func (p *Provider) watchDeploy(spec *resource.Spec) *watch {
+	w := &watch{Provider: p, name: spec.Name, pin: spec.Node(), replicas: spec.Count(), spec: spec, sent: spec}
+	w.restarts, w.lastCount = map[string]int{}, map[string]int{}
+	if spec.Runtime != wasm {
+		w.vm = p.witnessOf(w.pin)
+	}
+	return w
+}
+
+// watchRestart returns the gate for a service that starts again as it was.
+func (p *Provider) watchRestart(name string) *watch {
+	status, s := p.services[name], p.run.Env.Service(name)
+	known := &resource.Spec{Name: name, Runtime: status.Runtime, Placement: &resource.Placement{Node: status.Node}}
+	if s != nil && s.Node() == status.Node {
+		known = &s.Spec
+	}
+	w := p.watchDeploy(known)
+	w.sent = nil
+	return w
+}
+
+// pass returns once the service has passed, or with the reason why it has not.
+func (w *watch) pass(ctx context.Context, progress func(string)) error {
+	w.start, w.since = time.Now(), time.Time{}
+	err := w.poll(ctx, w.run.Env.Controller.Timeout, func() (string, error) { return w.look(ctx) }, progress)
+	w.gated.Store(w.name, err == nil)
+	return err
 }
 
 func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
 	settle, asked := w.run.Env.Controller.Settle, time.Now()
-	services, err := w.client.services(ctx)
+	now, err := w.client.roster(ctx)
 	if err != nil {
 		return "", err
 	}
-	status := services[w.name]
+	status := now.services[w.name]
 	if status == nil {
 		return "", errors.New("the controller does not list it")
 	}
-	if w.sent != nil {
-		if fields := statusFields(status, w.sent); len(fields) > 0 {
-			return "", fmt.Errorf("the controller has %s %q, although it was sent %q", fields[0].Name, *fields[0].Old, *fields[0].New)
-		}
+	if w.sent == nil {
+		w.replicas = status.Desired
+	} else if fields := statusFields(status, w.sent); len(fields) > 0 {
+		return "", fmt.Errorf("the controller has %s %q, although it was sent %q", fields[0].Name, *fields[0].Old, *fields[0].New)
 	}
 	if status.LastFailure != nil {
 		w.lastWords = status.LastFailure.Message
 	}
+	if w.vm != "" {
+		waitingFor, err = w.askDocker(ctx)
+	}
+	current := true
+	// Of its own containers the master knows as much as Docker, and routes only to those that it counts.
+	if onMaster := w.cluster.onMaster(w.pin); err == nil && waitingFor == "" && (w.vm == "" || onMaster) {
+		if !onMaster && w.replicas > 0 {
+			if current, err = w.hasReportedTwice(ctx); err != nil {
+				return "", err
+			}
+		}
+		waitingFor, err = w.askStatus(status, current)
+	}
 	switch {
-	case status.State != running && !w.since.IsZero():
-		return "", errors.New("it started, and is now " + status.describe())
-	// A failure that is shown at first may be that of the container before.
-	case status.State != running && status.LastFailure != nil && asked.Sub(w.start) > settle:
-		return "", errors.New("it is " + status.describe())
-	case status.State != running:
-		return "it to run; it is " + status.describe(), nil
-	}
-	if waitingFor, err := w.lookCloser(ctx); waitingFor != "" || err != nil {
+	case err != nil || waitingFor != "":
+		w.since = time.Time{}
 		return waitingFor, err
-	}
-	if w.since.IsZero() {
+	case w.since.IsZero():
 		w.since = time.Now()
-	} else if asked.Sub(w.since) >= settle {
+	case asked.Sub(w.since) < settle:
+	case current:
 		return "", nil
+	default:
+		return "its agent to report", nil
 	}
 	return fmt.Sprintf("it to stay up for %s", settle), nil
 }
 
-// lookCloser asks the service's VM.
-func (w *watch) lookCloser(ctx context.Context) (waitingFor string, err error) {
-	if w.cfg.Hosts == nil || w.spec == nil {
-		return "", nil
-	}
-	health, err := w.cfg.Hosts.Health(ctx, w.spec)
-	if w.restarts < 0 {
-		w.restarts = health.Restarts
-	}
+// askStatus judges by the controller's word. One that is not current proves nothing.
+func (w *watch) askStatus(status *statusEntry, current bool) (waitingFor string, err error) {
+	mayYetStart := w.booting && (status.LastFailure == nil || w.vm != "")
 	switch {
-	case err != nil:
-		return "", err
-	case health.Restarts > w.restarts:
-		return "", fmt.Errorf("it is in a crash loop: Docker's restart count has gone from %d to %d", w.restarts, health.Restarts)
-	case health.Unready == "":
+	case w.canaries && w.vm == "" && status.Running < 2*w.replicas:
+		return "", errors.New("its canary does not run")
+	case status.State == running:
+		w.wasUp = w.wasUp || len(w.reports) != 1 // until a report has come, that is only the master's hope
 		return "", nil
-	case !w.since.IsZero():
-		return "", errors.New("it was up, and now " + health.Unready)
+	case mayYetStart || !current:
+		return "it to run; it is " + status.describe(), nil
+	case w.wasUp:
+		return "", errors.New("it started, and is now " + status.describe())
 	}
-	return "it to answer; " + health.Unready, nil
+	return "", errors.New("it is " + status.describe())
 }
 
-// AwaitServices returns once the services that went down with a VM are healthy
-// again. Those that this run is about to send have a gate of their own.
-func (p *Provider) AwaitServices(ctx context.Context, vm string) error {
+// hasReportedTwice reports whether the agent had sent two heartbeats since the first
+// call. Before the first, status says "running" of any container that was sent; and the
+// first may have been made during the swap, and then says "stopped" of a healthy one.
+func (w *watch) hasReportedTwice(ctx context.Context) (bool, error) {
+	if len(w.reports) > 2 {
+		return true, nil
+	}
+	c, err := w.client.cluster(ctx)
+	if err != nil {
+		return false, err
+	}
+	if why, _ := c.unready(w.pin); why != "" {
+		return false, errors.New(why)
+	}
+	if last := c.heartbeat(w.pin); !slices.ContainsFunc(w.reports, last.Equal) {
+		w.reports = append(w.reports, last)
+	}
+	return false, nil
+}
+
+func (w *watch) askDocker(ctx context.Context) (waitingFor string, err error) {
+	containers, err := w.judged(ctx)
+	if errors.Is(err, resource.ErrNoDocker) && w.booting {
+		return "Docker to start", nil
+	} else if err != nil {
+		return "", err
+	}
+	if err := w.crashLoop(containers); err != nil {
+		return "", err
+	}
+	why, final := w.unready(ctx, containers)
+	switch {
+	case why == "":
+		return "", nil
+	case w.booting:
+	case !w.since.IsZero():
+		return "", errors.New("it was up, and now " + why)
+	case final:
+		return "", errors.New(why)
+	}
+	return "it to answer; " + why, nil
+}
+
+// judged returns the containers that the gate is about.
+func (w *watch) judged(ctx context.Context) ([]resource.Container, error) {
+	containers, err := w.containersOn(ctx, w.vm, w.name)
+	if w.canaries {
+		return only(containers, func(c resource.Container) bool { return isCanary(c, w.name) }), err
+	}
+	serving, _ := sortOut(containers, w.name, w.vm, w.replicas)
+	return serving, err
+}
+
+// unready says why the containers do not count as up, and whether waiting is of no use.
+func (w *watch) unready(ctx context.Context, containers []resource.Container) (why string, final bool) {
+	if len(containers) == 0 && w.replicas > 0 {
+		return "Docker has no container for it", true
+	}
+	for _, c := range containers {
+		switch {
+		case c.State == restarting:
+			return "its container is restarting", false
+		case !c.Runs():
+			return fmt.Sprintf("its container is %s (%s)", c.State, failureOf(c)), true
+		}
+		if why := w.cfg.Hosts.Probe(ctx, w.spec, c); why != "" {
+			return why, false
+		}
+	}
+	return "", false
+}
+
+// crashLoop returns the error for a container that Docker has restarted too often.
+func (w *watch) crashLoop(containers []resource.Container) error {
+	for _, c := range containers {
+		from, seen := w.restarts[c.ID]
+		if !seen && w.sent == nil { // nothing tells how old it is
+			from = c.Restarts
+		}
+		w.restarts[c.ID] = from
+		allowed := restartsAfterDeploy
+		if w.booting {
+			allowed = restartsAfterBoot
+		}
+		if c.Restarts-from > allowed || !w.booting && !w.since.IsZero() && c.Restarts > w.lastCount[c.ID] {
+			return fmt.Errorf("it is in a crash loop: Docker's restart count has gone from %d to %d", from, c.Restarts)
+		}
+		if c.Restarts > w.lastCount[c.ID] {
+			w.since = time.Time{}
+		}
+		w.lastCount[c.ID] = c.Restarts
+	}
+	return nil
+}
+
+// withLog adds the service's last lines to the error of its gate.
+func (w *watch) withLog(ctx context.Context, err error) error {
+	// A log can be shown only once the secrets that it may hold are known.
+	s := w.run.Env.Service(w.name)
+	if s == nil || ctx.Err() != nil {
+		return err
+	} else if _, unknown := w.cfg.Secrets(ctx, s.Secrets()); unknown != nil {
+		return err
+	}
+	if lines := cmp.Or(w.dockerLog(ctx), w.lastWords); lines != "" {
+		return fmt.Errorf("%w\n%s", err, lines)
+	}
+	return err
+}
+
+// dockerLog returns the last lines of the container that has fared worst, or "".
+func (w *watch) dockerLog(ctx context.Context) string {
+	if w.vm == "" {
+		return ""
+	}
+	containers, _ := w.judged(ctx)
+	// An old one could show the old values of secrets, which are not known.
+	containers = only(containers, func(c resource.Container) bool { return !w.old[c.ID] })
+	if len(containers) == 0 {
+		return ""
+	}
+	worst := slices.MaxFunc(containers, func(a, b resource.Container) int { return a.Restarts - b.Restarts })
+	log, err := w.cfg.Hosts.Logs(ctx, worst, 20, false)
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	text, _ := io.ReadAll(log)
+	return strings.TrimRight(string(text), "\n")
+}
+
+// AwaitServices returns once the services that went down with VMs, or with their
+// controller, are healthy again. Those that this run is about to send have a gate of their own.
+func (p *Provider) AwaitServices(ctx context.Context, vms ...string) error {
 	var gates errgroup.Group
 	for _, s := range p.wanted() {
-		if s.Node() == vm && !p.compare(s).sends() {
+		if slices.Contains(vms, s.Node()) && !p.compare(s).sends() {
 			gates.Go(func() error {
-				if err := p.regate(ctx, s.Name, func(string) {}); err != nil {
+				w := p.watchRestart(s.Name)
+				w.booting = true
+				if err := w.regate(ctx, func(string) {}); err != nil {
 					return fmt.Errorf("%s has not come back: %w", address(s.Name), err)
 				}
 				return nil
@@ -132,11 +298,15 @@ func (p *Provider) AwaitServices(ctx context.Context, vm string) error {
 
 // regate is the gate of a service that has restarted without being sent. If it
 // fails, its receipt says so, since status may go on calling it running.
-func (p *Provider) regate(ctx context.Context, name string, progress func(string)) error {
-	err := p.gate(ctx, name, nil, progress)
-	if r, ours := p.store.receipt(name); err != nil && ours && ctx.Err() == nil {
+func (w *watch) regate(ctx context.Context, progress func(string)) error {
+	err := w.pass(ctx, progress)
+	if err == nil {
+		return nil
+	}
+	err = w.withLog(ctx, err)
+	if r, ours := w.store.receipt(w.name); ours && ctx.Err() == nil {
 		r.pending = true
-		return errors.Join(err, p.store.record(ctx, r))
+		return errors.Join(err, w.store.record(ctx, r))
 	}
 	return err
 }

@@ -3,12 +3,9 @@ package controller
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"yourplatform.com/orca/internal/resource"
 )
@@ -28,10 +25,33 @@ type match struct {
 	doubt string
 	// undoes marks a rollback, which is part of the step that failed.
 	undoes bool
+	// paused says that the name has a pause mark, which even a tombstone can have.
+	paused bool
+	// renames says that its containers go from one to several, or back.
+	renames bool
+	// outdates says that the container stays, until its agent next reconnects.
+	outdates bool
+	// former marks a forwarder that stays as an earlier orca has made it.
+	former      bool
+	keeperIsDue bool
+	strays      []resource.Container
 }
 
+// compare leaves a forwarder that nothing else disturbs with the limits that it has,
+// so that an upgrade of orca restarts no service.
 func (p *Provider) compare(s *resource.Service) match {
-	m := match{Service: s, status: p.services[s.Name]}
+	m := p.compareSpec(s)
+	if former := s.AsFormerly(); former != nil && m.sends() {
+		if kept := p.compareSpec(former); !kept.sends() {
+			kept.former = true
+			return kept
+		}
+	}
+	return m
+}
+
+func (p *Provider) compareSpec(s *resource.Service) match {
+	m := match{Service: s, status: p.services[s.Name], paused: p.paused(s.Name)}
 	m.spec, m.needs = p.toSend(s)
 	m.want = hashesOf(&m.spec)
 	m.receipt, m.ours = p.store.receipt(s.Name)
@@ -50,12 +70,45 @@ func (p *Provider) compare(s *resource.Service) match {
 		m.doubt = "its last deploy did not end healthy"
 	case m.status.State != running:
 		m.doubt = "it is " + m.status.describe()
+	case m.status.Running > m.status.Desired:
+		m.doubt = fmt.Sprintf("%d of its containers run, and not %d", m.status.Running, m.status.Desired)
 	case sent != nil && len(statusFields(m.status, sent)) > 0:
 		m.doubt = "it was changed outside orca"
 	case m.receipt.container == m.want.container && p.awaitsFile(s):
 		m.doubt = "a file that it mounts is written anew"
+	default:
+		m.outdates = p.agentWouldReplace(m)
+	}
+	m.keeperIsDue = p.keeperIsDue(&m.spec)
+	if status := m.status; status != nil {
+		m.renames = p.cluster.onMaster(status.Node) && status.Running > 0 && m.Count() > 0 && (status.Desired > 1) != (m.Count() > 1)
+		if status.State != paused {
+			_, m.strays = sortOut(p.containers[s.Name], s.Name, p.witnessOf(status.Node), status.Desired)
+		}
 	}
 	return m
+}
+
+// agentWouldReplace reports whether a change that the master only records leaves a
+// container that its agent finds outdated. It compares all but three keys.
+func (p *Provider) agentWouldReplace(m match) bool {
+	if p.cluster.onMaster(m.Node()) || m.status.Running == 0 || m.Count() == 0 || m.receipt.container != m.want.container {
+		return false
+	}
+	rest := m.spec
+	rest.DependsOn, rest.Project = m.status.DependsOn, m.status.Project
+	if previous := p.previous[m.Name]; previous != nil {
+		rest.Backup, rest.Replicas = previous.Sent.Backup, previous.Sent.Replicas
+	}
+	return m.receipt.spec != m.want.spec && m.receipt.spec != hashesOf(&rest).spec
+}
+
+// needsCleanSlate reports whether the master has to pause the service before it
+// replaces it. Nothing else drops the route of a domain that leaves. And with a
+// replica missing, the master would take the name of one that runs for the new one.
+func (m match) needsCleanSlate() bool {
+	leaves := slices.ContainsFunc(m.status.Domains, func(domain string) bool { return !slices.Contains(m.Hostnames(), domain) })
+	return m.status.State != paused && (leaves || 0 < m.status.Running && m.status.Running < m.status.Desired)
 }
 
 // awaitsFile reports whether one of a service's files is not on its VM as it
@@ -83,7 +136,7 @@ func (m match) sends() bool { return m.status == nil || m.doubt != "" || m.recei
 
 // restarts reports whether sending replaces an existing container.
 func (m match) restarts() bool {
-	return m.status != nil && (m.doubt != "" || m.receipt.container != m.want.container)
+	return m.status != nil && (m.doubt != "" || m.renames || m.receipt.container != m.want.container)
 }
 
 // disturbs reports whether sending makes the controller restart the dependents.
@@ -92,7 +145,7 @@ func (m match) disturbs() bool {
 }
 
 func (p *Provider) change(m match) (resource.Change, bool) {
-	if !m.sends() && m.receipt.protect == m.Protect {
+	if !m.sends() && m.receipt.protect == m.Protect && !m.keeperIsDue && len(m.strays) == 0 {
 		return resource.Change{}, false
 	}
 	c := resource.Change{
@@ -102,6 +155,7 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	for _, dependency := range m.DependsOn {
 		c.After = append(c.After, address(dependency))
 	}
+	c.After = append(c.After, p.awaitedRecords(m.Service)...)
 	if m.Behind != "" { // until then it has to lead to where that service is now
 		c.After = append(c.After, address(m.Behind))
 	}
@@ -119,6 +173,13 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 			c.Fields = append(c.Fields, p.rotatedFields(m)...)
 			c.Reason = cmp.Or(c.Reason, "the ledger lacks the spec that was sent, so there may be more changes than shown")
 		}
+	}
+	c.Fields = append(c.Fields, strayFields(m.strays)...)
+	if m.outdates {
+		c.Reason = "its agent replaces the container when it next reconnects"
+	}
+	if m.keeperIsDue && !m.sends() {
+		c.Reason = "its certificates are to come back whenever the controller starts"
 	}
 	if m.status != nil && m.Volume != nil && 1 < m.Count() && m.Count() < m.status.Desired {
 		c.Reason = cmp.Or(c.Reason, "the volumes of the replicas that go stay on the VM, unused")
@@ -142,51 +203,6 @@ func found(s *statusEntry, r receipt) string {
 	return resource.Digest(r.key(), s.Image, s.Node, strconv.Itoa(s.Desired), s.MemoryLimit.String(), strings.Join(s.Domains, " "), strconv.FormatBool(s.State == paused))
 }
 
-// dataLoss says what sending would leave behind, if anything.
-func (p *Provider) dataLoss(m match) string {
-	hadData := m.receipt.data != noData
-	if !m.ours {
-		hadData = m.Volume != nil // of another's service we can only assume so
-	}
-	// The record of a deploy that did not end may name a node that was never reached.
-	certain := m.status != nil && !m.receipt.pending
-	volume := volumeName(m.Name)
-	switch {
-	case !hadData:
-		return ""
-	case certain && !p.cluster.sameNode(m.status.Node, m.Node()):
-		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s", nodeName(m.Node()), volume, nodeName(m.status.Node))
-	case certain && (m.status.Desired > 1) != (m.Count() > 1) && (!m.ours || m.receipt.data != m.want.data):
-		return fmt.Sprintf("its data stays behind, because one replica uses the volume %s and several use orca-%s-<i>-data", volume, m.Name)
-	case !m.ours || m.receipt.data == m.want.data:
-		return ""
-	case m.Volume == nil:
-		return fmt.Sprintf("it no longer has a volume, and the data in %s stays behind", volume)
-	case certain:
-		return fmt.Sprintf("volume.path changes, so the data in %s is no longer where it was", volume)
-	}
-	return fmt.Sprintf("its node, volume.path or replicas are not those with which %s was last used, so that data stays behind", volume)
-}
-
-// howToMove returns the commands that take a service to its new VM with its
-// data. With -k, tar does not write over an older volume of that name.
-func (p *Provider) howToMove(m match) []string {
-	env := shellescape.Quote(p.run.Env.Name)
-	ssh := "ssh %s"
-	if p.run.Env.SSH != nil {
-		ssh = "orca ssh --env " + strings.ReplaceAll(env, "%", "%%") + " %s --"
-	}
-	tar := func(vm, flags string) string {
-		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", shellescape.Quote(cmp.Or(vm, p.run.Env.Master())), volumeName(m.Name), flags)
-	}
-	return []string{
-		fmt.Sprintf("orca stop --env %s %s", env, m.Name),
-		tar(m.status.Node, "-cf - . |"),
-		"  " + tar(m.Node(), "-xpkf -"),
-		fmt.Sprintf("orca apply --env %s --allow-destroy %s", env, address(m.Name)),
-	}
-}
-
 // publicIPs returns the public addresses in a spec, which are found, not desired.
 func (p *Provider) publicIPs(s *resource.Service) string {
 	var ips []string
@@ -198,94 +214,4 @@ func (p *Provider) publicIPs(s *resource.Service) string {
 	return strings.Join(ips, " ")
 }
 
-func volumeName(service string) string { return "orca-" + service + "-data" }
-
 func nodeName(pin string) string { return cmp.Or(pin, "the master") }
-
-// mainFields returns what a reviewer wants to know of a new service. The rest
-// is in the rendered output.
-func mainFields(spec *resource.Spec) []resource.Field {
-	flat := spec.Flatten()
-	var fields []resource.Field
-	for _, key := range []string{"image", "module", "build.repo", "replicas", "resources.memory", "domain", "domains", "host_port", "extra_ports", "volume.path", "mounts"} {
-		if value, ok := flat[key]; ok {
-			fields = append(fields, resource.Added(key, value))
-		}
-	}
-	return fields
-}
-
-// specFields compares two specs key by key, showing each secret as its reference.
-func specFields(previous *resource.Revision, m match) []resource.Field {
-	shown := func(desired, sent *resource.Spec) map[string]string {
-		flat := sent.Flatten()
-		for name, value := range desired.Env {
-			if slices.ContainsFunc(value.Holes(), func(h resource.Hole) bool { return h.Secret != "" }) {
-				flat["env."+name] = value.String()
-			}
-		}
-		return flat
-	}
-	before, after := previous.Sent.Flatten(), m.spec.Flatten()
-	shownBefore, shownAfter := shown(&previous.Desired.Spec, &previous.Sent), shown(&m.Spec, &m.spec)
-	keys := slices.Sorted(maps.Keys(before))
-	keys = slices.AppendSeq(keys, maps.Keys(after))
-	slices.Sort(keys)
-
-	var fields []resource.Field
-	for _, key := range slices.Compact(keys) {
-		old, had := before[key]
-		value, has := after[key]
-		f := resource.Changed(key, shownBefore[key], shownAfter[key])
-		switch {
-		case !had:
-			f.Old = nil
-		case !has:
-			f.New = nil
-		case old == value:
-			continue
-		case *f.Old == *f.New:
-			f.Note = "new value"
-		}
-		if m.restarts() && !replacesContainer(key) {
-			f.Note = "needs no restart"
-		}
-		fields = append(fields, f)
-	}
-	return fields
-}
-
-// rotatedFields returns the variables with a secret that the service's record does not refer to.
-func (p *Provider) rotatedFields(m match) []resource.Field {
-	var fields []resource.Field
-	for _, name := range slices.Sorted(maps.Keys(m.Env)) {
-		if slices.ContainsFunc(m.Env[name].Holes(), func(h resource.Hole) bool { return h.Secret != "" && !slices.Contains(p.users[p.key(h)], m.Name) }) {
-			f := resource.Changed("env."+name, m.Env[name].String(), m.Env[name].String())
-			f.Note = "new value"
-			fields = append(fields, f)
-		}
-	}
-	return fields
-}
-
-// statusFields compares the few values that status shows with a spec.
-func statusFields(status *statusEntry, spec *resource.Spec) []resource.Field {
-	var fields []resource.Field
-	compare := func(key, have, want string) {
-		if have != want {
-			fields = append(fields, resource.Changed(key, have, want))
-		}
-	}
-	if spec.Image != "" {
-		compare("image", status.Image, spec.Image)
-	}
-	compare("replicas", strconv.Itoa(status.Desired), strconv.Itoa(spec.Count()))
-	compare("placement.node", status.Node, spec.Node())
-	compare("domains", strings.Join(status.Domains, ", "), strings.Join(spec.Hostnames(), ", "))
-	compare("depends_on", strings.Join(status.DependsOn, ", "), strings.Join(spec.DependsOn, ", "))
-	compare("project", status.Project, spec.Project)
-	if status.MemoryLimit != 0 { // status leaves out a limit that it cannot read
-		compare("resources.memory", status.MemoryLimit.String(), spec.Memory().String())
-	}
-	return fields
-}

@@ -21,7 +21,13 @@ type Switch struct {
 }
 
 // Read implements resource.Provider.
-func (s Switch) Read(ctx context.Context) error { return s.survey(ctx) }
+func (s Switch) Read(ctx context.Context) error {
+	if err := s.survey(ctx); err != nil {
+		return err
+	}
+	s.hear(ctx)
+	return nil
+}
 
 // Diff implements resource.Provider.
 func (s Switch) Diff() resource.Diff {
@@ -34,16 +40,21 @@ func (s Switch) Diff() resource.Diff {
 		}
 		_, ours := s.store.receipt(name)
 		want := map[bool]string{true: running, false: paused}[s.On]
+		vm := s.witnessOf(status.Node)
 		// A stop answers 200 and shows as paused even if the agent never hears of it.
 		switch why, hint := s.cluster.unready(status.Node); {
 		case !ours && s.run.Env.Service(name) == nil:
 			d.Block(at, "it is not in the tree, and was not deployed by orca", "Use the controller's own command for it.")
 		case why != "":
 			d.Block(at, why, hint)
-		case !s.On && !s.cluster.onMaster(status.Node) && !s.cluster.atLeast(removeVersion):
-			d.Block(at, fmt.Sprintf("controller %s would call it paused and leave it running on its agent; that takes %s", s.cluster.Version, removeVersion),
-				fmt.Sprintf("Upgrade the controller, or run `docker stop orca-%s` on %s.", name, status.Node))
-		case status.State == want:
+		case !s.On && s.leavesRunning(status) && vm == "":
+			d.Block(at, fmt.Sprintf("controller %s would call it paused and leave it running on its agent; that takes [ssh], or %s", s.cluster.Version, removeVersion),
+				fmt.Sprintf("Add [ssh] to the overlay, or run `docker stop orca-%s` on %s.", name, status.Node))
+		case s.silent[vm] != nil:
+			d.Block(at, s.silent[vm].Error(), "")
+		case !s.On && s.volumeSwap(name) != "":
+			d.Block(at, s.volumeSwap(name), "Stop it with Docker, copy the data over, and apply with --allow-destroy "+string(at)+".")
+		case status.State == want && (s.On || !slices.ContainsFunc(s.containers[name], resource.Container.Runs)):
 			d.Noticef(at, "it is %s already", want)
 		default:
 			c := resource.Change{Address: at, Action: resource.Update, VM: status.Node, Restarts: true, Fields: []resource.Field{resource.Changed("status", status.State, want)}}
@@ -62,21 +73,60 @@ func (s Switch) Diff() resource.Diff {
 
 // Apply implements resource.Provider.
 func (s Switch) Apply(ctx context.Context, changes []resource.Change, progress func(string)) error {
-	name, slow := changes[0].Address.Name(), transport.WithTimeout(ctx, s.run.Env.Controller.Timeout)
+	status := s.services[changes[0].Address.Name()]
 	if s.On {
-		if err := s.client.start(slow, name); err != nil {
+		return s.start(ctx, status, progress)
+	}
+	return s.stop(ctx, status, progress)
+}
+
+func (s Switch) start(ctx context.Context, status *statusEntry, progress func(string)) error {
+	gone := s.witnessOf(status.Node) != "" && len(s.containers[status.Name]) == 0
+	if gone && s.leavesRunning(status) {
+		if err := s.awaitGone(ctx, status.Name, progress); err != nil {
 			return err
 		}
-		return s.gate(ctx, name, nil, progress)
 	}
-	if err := s.client.stop(slow, name); err != nil {
+	if err := s.client.start(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name); err != nil {
 		return err
 	}
-	services, err := s.client.services(ctx)
-	if err == nil && (services[name] == nil || services[name].State != paused || services[name].Running > 0) {
+	w := s.watchRestart(status.Name)
+	if err := w.pass(ctx, progress); err != nil {
+		return w.withLog(ctx, err)
+	}
+	return nil
+}
+
+func (s Switch) stop(ctx context.Context, status *statusEntry, progress func(string)) error {
+	// A second pause would start a container on an agent that has none.
+	if status.State != paused {
+		if err := s.client.stop(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name); err != nil {
+			return err
+		}
+	}
+	if err := s.sweep(ctx, status.Name, status.Node, 0); err != nil {
+		return err
+	}
+	if s.leavesRunning(status) {
+		return s.awaitGone(ctx, status.Name, progress)
+	}
+	now, err := s.client.roster(ctx)
+	if err == nil && (!now.paused(status.Name) || now.services[status.Name].Running > 0) {
 		return errors.New("the controller does not show it as stopped")
 	}
 	return err
+}
+
+// awaitGone returns once an agent has reported that it lacks a service's container.
+// Until then the master would take a start to be done already.
+func (p *Provider) awaitGone(ctx context.Context, name string, progress func(string)) error {
+	return p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) {
+		now, err := p.client.roster(ctx)
+		if status := now.services[name]; err == nil && status != nil && status.Running > 0 {
+			return "its agent to report", nil
+		}
+		return "", err
+	}, progress)
 }
 
 // Finish implements resource.Provider.

@@ -2,11 +2,14 @@
 //
 // The controller answers 200 to much that has not happened, and cannot say what
 // it was last sent. This package makes up for both: with receipts (receipt.go),
-// secrets addressed by content (store.go), and a health gate (gate.go).
+// secrets addressed by content (store.go), a health gate (gate.go) with Docker
+// as its witness (witness.go), and records that never have a container (roster.go).
 package controller
 
 import (
 	"context"
+	"crypto/x509"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -42,9 +45,22 @@ type Hosts interface {
 	// Mount returns the entry of mounts for a file, and whether that is yet to be
 	// written. It does no I/O.
 	Mount(s *resource.Service, f resource.File) (mount string, due bool)
-	Health(ctx context.Context, spec *resource.Spec) (resource.Health, error)
-	// Logs returns the last lines, or "".
-	Logs(ctx context.Context, spec *resource.Spec) string
+	// VMs returns those that can be asked. It does no I/O.
+	VMs() []string
+	// Containers returns those of a VM whose name has the text in it.
+	Containers(ctx context.Context, vm, text string) ([]resource.Container, error)
+	// Probe says why a container does not answer, or returns "".
+	Probe(ctx context.Context, spec *resource.Spec, c resource.Container) string
+	Stop(ctx context.Context, c resource.Container) error
+	Remove(ctx context.Context, c resource.Container) error
+	// MarkOutdated notes that an agent will replace a container when it reconnects.
+	MarkOutdated(ctx context.Context, c resource.Container) error
+	Logs(ctx context.Context, c resource.Container, tail int, follow bool) (io.ReadCloser, error)
+	// Served returns the certificate that a VM's proxy shows for a domain.
+	Served(ctx context.Context, vm, domain string) (*x509.Certificate, error)
+	ReadFile(ctx context.Context, vm, name string) ([]byte, error)
+	// Uptime returns for how long the controller has run on a VM, and whether it runs.
+	Uptime(ctx context.Context, vm string) (time.Duration, bool)
 }
 
 // Revisions stores specs by their hash.
@@ -62,9 +78,14 @@ type Provider struct {
 	run    *resource.Run
 	client *client
 
+	// ownCertificates has the domains with a tls_cert, and underDNS the services
+	// without which the environment's own PowerDNS does not run.
+	ownCertificates, underDNS map[string]bool
+
 	// What Read found.
+	roster
+	testimony
 	cluster   *cluster
-	services  map[string]*statusEntry
 	store     *store
 	users     map[string][]string // of each key
 	values    secret.Values
@@ -74,23 +95,27 @@ type Provider struct {
 	// deploying is held across a deploy. The controller would queue a second
 	// one anyway, and the wait would eat into that one's timeout.
 	deploying sync.Mutex
+	unburied  []string // services that are to get their tombstone at the end
 	gated     sync.Map // service → whether it passed its last gate
 }
 
 // New returns a provider. It contacts nothing.
 func New(cfg Config, run *resource.Run) *Provider {
 	base := strings.TrimSuffix(strings.TrimRight(cfg.URL, "/"), "/api/v1")
-	return &Provider{cfg: cfg, run: run, client: &client{base: base, token: cfg.Token, http: cfg.HTTP}}
+	return &Provider{
+		cfg: cfg, run: run, client: &client{base: base, token: cfg.Token, http: cfg.HTTP},
+		ownCertificates: domainsWithOwnCertificate(run.Env), underDNS: run.Env.Under(run.Env.DNS.Service),
+	}
 }
 
-// Read takes four requests, however many services there are.
+// Read takes four requests, and two commands on each VM, however many services there are.
 func (p *Provider) Read(ctx context.Context) error {
 	// First, since an old or a wrong controller would make nonsense of the rest.
 	if err := p.readCluster(ctx); err != nil {
 		return err
 	}
 	var reads errgroup.Group
-	reads.Go(func() (err error) { p.services, err = p.client.services(ctx); return })
+	reads.Go(func() (err error) { p.roster, err = p.client.roster(ctx); return })
 	reads.Go(func() (err error) { p.store, err = readStore(ctx, p.client); return })
 	reads.Go(func() (err error) { p.users, err = p.client.usage(ctx); return })
 	if names := slices.Sorted(maps.Keys(p.wantedSecrets())); len(names) > 0 {
@@ -99,6 +124,7 @@ func (p *Provider) Read(ctx context.Context) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
+	p.hear(ctx)
 	p.run.Facts.SetLeftovers(p.leftovers())
 	p.readPrevious(ctx)
 	return nil
@@ -114,7 +140,7 @@ func (p *Provider) readCluster(ctx context.Context) (err error) {
 // Blank stands in for Read where the controller is yet to be installed.
 func (p *Provider) Blank() {
 	p.cluster, p.store = &cluster{blank: true}, &store{}
-	p.services, p.users, p.previous = nil, nil, nil
+	p.roster, p.testimony, p.users, p.previous = roster{}, testimony{}, nil, nil
 }
 
 // wanted returns the services that the run is to make match.
@@ -181,6 +207,13 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 		needs = append(needs, missing...)
 		return ip.String()
 	})
+	if master := p.run.Env.VM(p.run.Env.Master()); master != nil && s.HasOwnCertificate() {
+		for _, f := range master.Files {
+			if f.Path == s.TLSCert || f.Path == s.TLSKey {
+				needs = append(needs, master.FileAddress(f))
+			}
+		}
+	}
 	for _, f := range s.Files {
 		if needs = append(needs, s.FileAddress(f)); p.cfg.Hosts != nil {
 			mount, _ := p.cfg.Hosts.Mount(s, f)

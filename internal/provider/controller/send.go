@@ -6,15 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
+	"slices"
 	"strconv"
+	"time"
 
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/transport"
 )
 
-// deploy sends a service between two receipts. Whatever goes wrong in between
-// leaves the pending one, and the next apply sends the service again.
+const (
+	canary = "canary"
+	wasm   = "wasm"
+)
+
+// A delivery is the sending of one service, between two receipts. Whatever goes
+// wrong in between leaves the pending one, and the next apply sends it again.
+type delivery struct {
+	*watch
+	m        match
+	progress func(string)
+	// next is the receipt that the service is to have once it is healthy.
+	next receipt
+	// begun says that the pending receipt is written, and delivered that the controller has taken the spec.
+	begun, delivered bool
+}
+
 func (p *Provider) deploy(ctx context.Context, m match, progress func(string)) error {
 	if err := p.awaitNode(ctx, m.spec.Node(), false, progress); err != nil {
 		return err
@@ -22,63 +38,152 @@ func (p *Provider) deploy(ctx context.Context, m match, progress func(string)) e
 	if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *m.Service, Sent: m.spec}); err != nil {
 		return err
 	}
-	next, err := p.send(ctx, m, progress)
-	if err == nil {
-		err = p.gate(ctx, m.Name, &m.spec, progress)
+	d := &delivery{watch: p.watchDeploy(&m.spec), m: m, progress: progress}
+	if err := d.prepare(ctx); err != nil {
+		return err
+	}
+	if err := d.send(ctx); err != nil {
+		return d.explain(ctx, err)
+	}
+	if err := p.sweep(ctx, m.Name, m.Node(), m.Count()); err != nil {
+		return err
+	}
+	return p.store.record(ctx, d.next)
+}
+
+// prepare notes the containers that are there, and clears away those that would be in the way.
+func (d *delivery) prepare(ctx context.Context) error {
+	if d.vm == "" {
+		return nil
+	}
+	containers, err := d.containersOn(ctx, d.vm, d.name)
+	if err != nil {
+		return err
+	}
+	d.old = map[string]bool{}
+	for _, c := range containers {
+		d.old[c.ID], d.restarts[c.ID], d.lastCount[c.ID] = true, c.Restarts, c.Restarts
+	}
+	switch {
+	case d.m.outdates && len(containers) > 0:
+		return d.cfg.Hosts.MarkOutdated(ctx, containers[0])
+	case d.m.status == nil || !d.m.restarts():
+		return nil
+	case !d.cluster.onMaster(d.pin):
+		return d.releaseAgent(ctx, containers)
+	}
+	// With a canary left from before, the master would scale down, and keep the canary.
+	_, strays := sortOut(containers, d.name, d.vm, d.m.status.Desired)
+	if len(strays) == 0 {
+		return nil
+	}
+	if err := d.removeContainers(ctx, strays); err != nil {
+		return err
+	}
+	now, err := d.client.roster(ctx)
+	d.m.status = cmp.Or(now.services[d.name], d.m.status)
+	return err
+}
+
+// releaseAgent stops a container that keeps crashing after a failed deploy. For two
+// minutes its agent waits for that to get ready, and takes no other deploy of it.
+func (d *delivery) releaseAgent(ctx context.Context, containers []resource.Container) error {
+	for _, c := range containers {
+		crashes := c.State == restarting || c.Restarts > restartsAfterDeploy && d.cfg.Hosts.Probe(ctx, d.spec, c) != ""
+		if !d.m.receipt.pending || !crashes {
+			continue
+		}
+		if err := d.cfg.Hosts.Stop(ctx, c); err != nil {
+			return err
+		}
+		// The agent looks twice a second. Its late answer would pass for that to the next deploy.
+		return transport.Sleep(ctx, cmp.Or(d.cfg.Pace, 1500*time.Millisecond))
+	}
+	return nil
+}
+
+// send gets the service to run its spec, and through its gate.
+//
+// The controller does nothing for a spec that equals its record, and after a failed
+// deploy to an agent it does: the record is changed, the container not. A new
+// attempt number makes the spec differ, for this request or for a second.
+func (d *delivery) send(ctx context.Context) error {
+	m, attempt := d.m, d.m.receipt.attempt
+	if m.doubt != "" || m.receipt.pending {
+		attempt++
+	}
+	d.next = receipt{service: m.Name, hashes: m.want, attempt: attempt, protect: m.Protect}
+
+	var err error
+	switch replaces := m.restarts() && d.cluster.onMaster(d.pin) && d.cluster.onMaster(m.status.Node); {
+	case m.Count() == 0 && !d.cluster.onMaster(d.pin) && !d.cluster.atLeast(removeVersion):
+		err = d.inTurn(ctx, func(ctx context.Context) error { return d.request(ctx, stub(m.Name, parkedImage+d.pin)) })
+	case replaces && m.needsCleanSlate():
+		d.next.attempt++
+		err = d.inTurn(ctx, d.pauseAndReplace)
+	case replaces && m.status.Running > 0 && m.Count() > 0 && m.status.Running != m.Count():
+		// While the number of containers is not the one asked for, the master only
+		// adds or removes some, and records the rest as done.
+		d.next.attempt = m.receipt.attempt + 1
+		err = d.inTurn(ctx, func(ctx context.Context) error {
+			return d.request(ctx, d.rolling(m.receipt.attempt), d.rolling(d.next.attempt))
+		})
+	case replaces && m.status.Running > 0 && m.Count() > 0 && m.wantsCanary():
+		d.next.attempt++
+		err = d.tryCanary(ctx, attempt)
+	default:
+		err = d.inTurn(ctx, func(ctx context.Context) error { return d.request(ctx, d.rolling(attempt)) })
 	}
 	if err != nil {
 		return err
 	}
-	return p.store.record(ctx, next)
+	d.delivered = true
+	return d.pass(ctx, d.progress)
 }
 
-// send returns the receipt that the service is to have once it is healthy.
-func (p *Provider) send(ctx context.Context, m match, progress func(string)) (receipt, error) {
-	// The controller does nothing for a spec that equals its record, and after a
-	// failed deploy to an agent it does: the record is changed, the container not.
-	// And on the master, while the number of containers is not the one asked
-	// for, it only adds or removes some, and records the rest as done. A new
-	// attempt number makes the spec differ, for this send or for a second.
-	scales := m.restarts() && p.cluster.onMaster(m.spec.Node()) && m.status.Running > 0 && m.spec.Count() > 0 && m.status.Running != m.spec.Count()
-	next := receipt{service: m.Name, hashes: m.want, attempt: m.receipt.attempt, protect: m.Protect}
-	if m.doubt != "" || m.receipt.pending || scales {
-		next.attempt++
-	}
-	attempts := []int{next.attempt}
-	if scales {
-		attempts = []int{m.receipt.attempt, next.attempt}
-	}
-	pending := next
-	pending.pending, pending.protect = true, m.Protect || m.receipt.protect
-	if m.ours && m.receipt.data != noData {
-		pending.data = m.receipt.data // until the move is known to have happened
-	}
-
-	p.deploying.Lock()
-	defer p.deploying.Unlock()
-	if p.run.Stopped() && !m.undoes {
-		return next, resource.ErrInterrupted
-	}
-	if err := p.store.record(ctx, pending); err != nil {
-		return next, err
-	}
-	timeout := p.run.Env.Controller.Timeout
-	slow := transport.WithTimeout(ctx, timeout)
-	for _, attempt := range attempts {
-		if err := p.poll(ctx, timeout, func() (string, error) {
-			if err := p.client.deploy(slow, withAttempt(m.spec, attempt)); !errors.Is(err, errBusy) {
-				return "", err
-			}
-			return "the controller to finish another operation on it", nil
-		}, progress); err != nil {
-			return next, err
+// inTurn makes requests while no other service does, under the pending receipt.
+func (d *delivery) inTurn(ctx context.Context, requests func(context.Context) error) error {
+	m := d.m
+	d.deploying.Lock()
+	defer d.deploying.Unlock()
+	if !d.begun {
+		if d.run.Stopped() && !m.undoes {
+			return resource.ErrInterrupted
 		}
+		pending := d.next
+		pending.pending, pending.protect = true, m.Protect || m.receipt.protect
+		if m.ours && m.receipt.data != noData {
+			pending.data = m.receipt.data // until the move is known to have happened
+		}
+		if err := d.store.record(ctx, pending); err != nil {
+			return err
+		}
+		d.begun = true
+	}
+	ctx = transport.WithTimeout(ctx, d.run.Env.Controller.Timeout)
+	if err := requests(ctx); err != nil {
+		return err
 	}
 	// A deploy starts a paused service's containers, but leaves it marked as paused.
-	if m.status != nil && m.status.State == paused {
-		return next, p.client.start(slow, m.Name)
+	if m.paused {
+		if err := d.client.start(ctx, d.name); err != nil {
+			return err
+		}
 	}
-	return next, nil
+	if !m.keeperIsDue {
+		return nil
+	}
+	d.m.keeperIsDue = false
+	return d.keep(ctx, &m.spec, d.progress)
+}
+
+// rolling returns the spec as one request sends it, which starts no canary.
+func (d *delivery) rolling(attempt int) resource.Spec {
+	spec := withAttempt(d.m.spec, attempt)
+	if spec.Deploy != nil && spec.Deploy.Strategy == canary && d.cluster.onMaster(d.pin) {
+		spec.Deploy = nil
+	}
+	return spec
 }
 
 func withAttempt(spec resource.Spec, attempt int) resource.Spec {
@@ -90,39 +195,114 @@ func withAttempt(spec resource.Spec, attempt int) resource.Spec {
 	return spec
 }
 
-var keyReference = regexp.MustCompile(`\$\{secrets\.([^}]*)\}`)
-
-// rollBack sends the spec with which a service that has just failed was last
-// healthy. That refers to the secret values of its day, which are still stored,
-// since values are deleted only after an apply that succeeds.
-func (p *Provider) rollBack(ctx context.Context, failed match, progress func(string)) (err error) {
-	hash := failed.receipt.spec
-	if failed.receipt.pending {
-		if hash, err = p.cfg.Revisions.LastHealthy(ctx, failed.Name); err != nil {
+// pauseAndReplace replaces a service on the master from a clean slate.
+func (d *delivery) pauseAndReplace(ctx context.Context) error {
+	// The pull, which may be slow or fail, comes while the old version serves.
+	if status := d.m.status; status.Image != d.m.Image && status.Running == d.m.Count() {
+		pull := d.rolling(d.next.attempt - 1)
+		pull.Domain, pull.Domains = "", status.Domains
+		if err := d.request(ctx, pull); err != nil {
 			return err
 		}
 	}
-	if hash == "" || hash == failed.want.spec {
-		return errors.New("it has not been healthy with another spec")
-	}
-	revision, err := p.cfg.Revisions.Revision(ctx, hash)
-	if err != nil || revision == nil {
-		return cmp.Or(err, errors.New("the ledger lacks its last healthy spec"))
-	}
-	for _, value := range revision.Sent.Env {
-		for _, ref := range keyReference.FindAllStringSubmatch(string(value), -1) {
-			if !p.store.has(ref[1]) {
-				return fmt.Errorf("the value that secret %s had then is gone", secretOf(ref[1]))
-			}
-		}
-	}
-	services, err := p.client.services(ctx)
-	if err != nil {
+	if err := d.client.stop(ctx, d.name); err != nil {
 		return err
 	}
-	progress("rolling back")
-	back := match{Service: &revision.Desired, spec: revision.Sent, want: hashesOf(&revision.Sent), status: services[failed.Name], doubt: "it has failed", undoes: true}
-	back.Protect = back.Protect || failed.receipt.protect
-	back.receipt, back.ours = p.store.receipt(failed.Name)
-	return p.deploy(ctx, back, progress)
+	// After a deploy that has failed, the start brings the old version back.
+	err := d.request(ctx, d.rolling(d.next.attempt))
+	return cmp.Or(err, d.client.start(ctx, d.name))
+}
+
+// request sends specs one after the other. The controller answers only when a new
+// container is ready, or after up to two minutes, so Docker is watched meanwhile.
+// Hanging up on a crash loop also spares the dependents their restart.
+func (d *delivery) request(ctx context.Context, specs ...resource.Spec) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	verdict := make(chan error, 1)
+	go func() {
+		defer hangUp()
+		verdict <- d.awaitCrashLoop(ctx)
+	}()
+	var err error
+	for _, spec := range specs {
+		if err == nil {
+			err = d.deployWhenFree(ctx, spec, d.progress)
+		}
+	}
+	hangUp()
+	return cmp.Or(<-verdict, err)
+}
+
+// awaitCrashLoop returns the error for a new container that keeps crashing, or nil when the context ends.
+func (d *delivery) awaitCrashLoop(ctx context.Context) error {
+	if d.vm == "" {
+		<-ctx.Done()
+	}
+	for transport.Sleep(ctx, cmp.Or(10*d.cfg.Pace, time.Second)) == nil {
+		containers, _ := d.containersOn(ctx, d.vm, d.name) // the gate reports what cannot be read
+		if err := d.crashLoop(only(containers, func(c resource.Container) bool { return !d.old[c.ID] })); err != nil {
+			d.delivered = true
+			return err
+		}
+	}
+	return nil
+}
+
+// deployWhenFree sends a spec again for as long as the controller passes it over.
+func (p *Provider) deployWhenFree(ctx context.Context, spec resource.Spec, progress func(string)) error {
+	return p.poll(ctx, p.run.Env.Controller.Timeout, func() (string, error) {
+		if err := p.client.deploy(ctx, spec); !errors.Is(err, errBusy) {
+			return "", err
+		}
+		return "the controller to finish another operation on it", nil
+	}, progress)
+}
+
+// explain adds to a failure what has become of the old version, and the new one's log.
+func (d *delivery) explain(ctx context.Context, err error) error {
+	if !d.begun || ctx.Err() != nil {
+		return err
+	}
+	d.gated.Store(d.name, false)
+	if status := d.m.status; status != nil && status.Running > 0 && d.m.restarts() {
+		err = fmt.Errorf("%w; %s", err, d.fateOfOld(ctx, err))
+	}
+	if d.delivered {
+		err = d.withLog(ctx, err)
+	}
+	if d.canaries {
+		return errors.Join(err, d.dropCanaries(ctx))
+	}
+	return err
+}
+
+func (d *delivery) fateOfOld(ctx context.Context, cause error) string {
+	const serves, gone, unknown = "the old version still serves", "the old version no longer serves", "whether the old version still serves is not known"
+	if d.vm != "" && d.cluster.sameNode(d.m.status.Node, d.pin) {
+		containers, err := d.containersOn(ctx, d.vm, d.name)
+		switch {
+		case err != nil:
+			return unknown
+		case slices.ContainsFunc(containers, func(c resource.Container) bool { return c.Runs() && (d.old[c.ID] || d.revived(c)) }):
+			return serves
+		}
+		return gone
+	}
+	refusal, refused := errors.AsType[deployError](cause)
+	switch {
+	case d.canaries:
+		return serves
+	case d.delivered, refused && !d.cluster.sameNode(d.m.status.Node, d.pin):
+		return gone
+	case !refused, refusal.has("did not complete within"):
+		return unknown
+	case d.cluster.onMaster(d.pin), refusal.has("pull"), !refusal.has("deploy failed on agent"):
+		return serves
+	}
+	return gone // an agent removes the old container before it starts the new one
+}
+
+// revived reports whether a container is the old version, made anew after a pause.
+func (d *delivery) revived(c resource.Container) bool {
+	return !d.delivered && c.Image == d.m.status.Image && slices.Equal(c.Domains, d.m.status.Domains) && d.m.needsCleanSlate()
 }

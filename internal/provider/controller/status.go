@@ -3,17 +3,16 @@ package controller
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"slices"
+	"strings"
+	"sync"
 
-	"yourplatform.com/orca/internal/diag"
+	"golang.org/x/sync/errgroup"
+
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
-	"yourplatform.com/orca/internal/transport"
 )
 
 // Services returns the state of each service on the controller or in the tree.
@@ -22,6 +21,7 @@ func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, erro
 	if err := p.survey(ctx); err != nil {
 		return nil, err
 	}
+	p.hear(ctx)
 	all := map[string]resource.ServiceStatus{}
 	for i := range p.run.Env.Services {
 		s := &p.run.Env.Services[i]
@@ -31,26 +31,72 @@ func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, erro
 		}
 		all[s.Name] = absent
 	}
+	var mu sync.Mutex
+	var looks errgroup.Group
+	looks.SetLimit(8)
 	for name, s := range p.services {
-		status := resource.ServiceStatus{Name: name, VM: s.Node, Image: s.Image, Running: s.Running, Desired: s.Desired, Health: s.State}
-		if s.LastFailure != nil {
-			status.LastFailure = &s.LastFailure.Failure
-		}
-		switch r, ours := p.store.receipt(name); {
-		case !ours:
-			status.Note = "not deployed by orca"
-		case r.pending:
-			status.Note = "last deploy unfinished"
-		case p.run.Env.Service(name) == nil:
-			status.Note = "not in the tree"
-		case p.run.Env.Service(name).Held != "":
-			status.Note = "held"
-		}
-		all[name] = status
+		looks.Go(func() error {
+			status := p.statusOf(ctx, s)
+			mu.Lock()
+			defer mu.Unlock()
+			all[name] = status
+			return nil
+		})
 	}
+	_ = looks.Wait()
 	return slices.SortedFunc(maps.Values(all), func(a, b resource.ServiceStatus) int {
 		return cmp.Or(cmp.Compare(a.VM, b.VM), cmp.Compare(a.Name, b.Name))
 	}), nil
+}
+
+func (p *Provider) statusOf(ctx context.Context, s *statusEntry) resource.ServiceStatus {
+	status := resource.ServiceStatus{Name: s.Name, VM: s.Node, Image: s.Image, Running: s.Running, Desired: s.Desired, Health: s.State}
+	if s.LastFailure != nil {
+		status.LastFailure = &s.LastFailure.Failure
+	}
+	if s.State != paused {
+		status.Certificates = p.certificates(ctx, s)
+	}
+	var notes []string
+	inTree := p.run.Env.Service(s.Name)
+	switch r, ours := p.store.receipt(s.Name); {
+	case !ours:
+		notes = append(notes, "not deployed by orca")
+	case r.pending:
+		notes = append(notes, "last deploy unfinished")
+	case inTree == nil:
+		notes = append(notes, "not in the tree")
+	case inTree.Held != "":
+		notes = append(notes, "held")
+	}
+	if s.parked && inTree != nil {
+		status.Image = inTree.Image
+	}
+	status.Note = strings.Join(append(notes, p.witnessNotes(s)...), "; ")
+	return status
+}
+
+// witnessNotes returns what a service's VM adds to its status.
+func (p *Provider) witnessNotes(s *statusEntry) (notes []string) {
+	vm := p.witnessOf(s.Node)
+	if vm == "" {
+		return nil
+	} else if p.silent[vm] != nil {
+		return []string{"Docker on " + vm + " could not be asked, so this is the controller's word"}
+	}
+	if why, _ := p.cluster.unready(s.Node); why != "" {
+		notes = append(notes, why)
+	}
+	serving, strays := sortOut(p.containers[s.Name], s.Name, vm, s.Desired)
+	for _, c := range serving {
+		if c.Restarts > 0 {
+			notes = append(notes, fmt.Sprintf("Docker's restart count of %s is %d", c.Name, c.Restarts))
+		}
+	}
+	for _, c := range strays {
+		notes = append(notes, fmt.Sprintf("stray container %s on %s, %s", c.Name, c.VM, c.State))
+	}
+	return notes
 }
 
 // survey reads the services and their receipts, which takes no secret.
@@ -58,7 +104,7 @@ func (p *Provider) survey(ctx context.Context) (err error) {
 	if err := p.readCluster(ctx); err != nil {
 		return err
 	}
-	if p.services, err = p.client.services(ctx); err != nil {
+	if p.roster, err = p.client.roster(ctx); err != nil {
 		return err
 	}
 	p.store, err = readStore(ctx, p.client)
@@ -94,22 +140,4 @@ func (p *Provider) Has(service string) bool { return p.services[service] != nil 
 func (p *Provider) Expects(vm string) bool {
 	return p.cluster != nil && !p.cluster.blank &&
 		(slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) }) || len(p.run.Env.ServicesOn(vm)) > 0)
-}
-
-// Logs returns a service's log, which may hold secrets.
-func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bool) (io.ReadCloser, error) {
-	if err := p.readCluster(ctx); err != nil {
-		return nil, err
-	}
-	if follow {
-		ctx = transport.Streaming(ctx)
-	}
-	resp, err := p.client.request(ctx, http.MethodGet, fmt.Sprintf("%s/logs?tail=%d&follow=%t", servicePath(service), tail, follow), nil)
-	if refused, ok := errors.AsType[*statusError](err); ok && refused.code == http.StatusNotFound {
-		services, _ := p.client.services(ctx)
-		return nil, resource.Hint(fmt.Errorf("the controller has no service %q", service), diag.Suggest(service, slices.Sorted(maps.Keys(services))))
-	} else if err != nil {
-		return nil, err
-	}
-	return resp.Body, nil
 }

@@ -17,6 +17,31 @@ func (p *Provider) AwaitReturn(ctx context.Context, vm string) error {
 	return p.awaitNode(ctx, vm, true, func(string) {})
 }
 
+// AwaitAgents gives agents the time to find a master that has restarted. One that
+// stays away stops only what has to be sent to it.
+func (p *Provider) AwaitAgents(ctx context.Context, agents []string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, min(rejoinTime, p.run.Env.Controller.Timeout/2), errStayedAway)
+	defer cancel()
+	err := p.poll(ctx, rejoinTime, func() (string, error) {
+		c, err := p.client.cluster(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, vm := range agents {
+			if why, _ := c.unready(vm); why != "" && !c.drains(vm) {
+				return why, nil
+			}
+		}
+		return "", nil
+	}, func(string) {})
+	if errors.Is(context.Cause(ctx), errStayedAway) {
+		return nil
+	}
+	return err
+}
+
+var errStayedAway = errors.New("an agent has stayed away")
+
 // awaitNode returns once the controller can deploy to the VM. With anew, only a
 // heartbeat from now on counts, and not one from before the VM went down.
 func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress func(string)) error {

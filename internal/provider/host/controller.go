@@ -118,7 +118,17 @@ func (p *Provider) Token() secret.Value {
 
 func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	env := p.run.Env
+	for _, service := range p.outdated[h.vm.Name] {
+		d.Noticef(resource.KindService.Address(service), "its container is replaced when its agent next reconnects, as after a restart of the master")
+	}
+	var outdated []*resource.Service
+	if h.vm.Master {
+		outdated = p.outdatedCertificates(h, d)
+	}
 	if !env.Installs() {
+		for _, s := range outdated {
+			d.Noticef(resource.KindService.Address(s.Name), "%s is served only once you have restarted the controller", s.TLSCert)
+		}
 		return nil
 	}
 	b := bundle{address: resource.KindController.Address(h.vm.Name), private: []string{h.home, h.home + "/orca"}, activate: startController}
@@ -148,24 +158,32 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 		config.data, config.shown = []byte(p.fill(h, d, &b, text, resource.EscapeTOML)), "cluster.toml.tmpl"
 	} else {
 		command = fmt.Sprintf("join %s:%d", env.VM(env.Master()).PrivateIP, env.Controller.Port)
+		if contact := p.fill(h, d, &b, env.Controller.ACMEContact, resource.EscapeTOML); contact != "" {
+			// An agent makes its account at its first order, with a contact that it learns only for its second start.
+			config.data = fmt.Appendf(config.data, "ORCA_ACME_EMAIL=\"%s\"\n", contact)
+		}
 		b.change.After = []resource.Address{resource.KindController.Address(env.Master())} // the master is upgraded first
 	}
-	unit := plainFile(unitPath(h.vm), 0o644, controllerUnit(h, command))
-	unit.shown = "orca " + command
+	unit := plainFile(unitPath(h.vm), 0o644, controllerUnit(h, command, env.Controller.ACMEDirectory))
+	unit.shown = strings.TrimSuffix("orca "+command+", with the CA "+env.Controller.ACMEDirectory, ", with the CA ")
 	b.files = []file{binary, tokenFile, config, unit}
 	if _, listed := h.listed[b.address]; listed && !h.active {
 		b.change.Reason = "it is not running"
 	} else if old := h.listed[b.address].Files; listed && !slices.Contains(old, unit.path) {
 		d.Block(b.address, "the VM's role has changed, and the controller's data would not follow", "Change it back, or rebuild the VM with --replace.")
 	}
+	p.planRestart(h, &b, outdated)
 	return []bundle{b}
 }
 
-func controllerUnit(h *host, command string) string {
+func controllerUnit(h *host, command, acmeDirectory string) string {
 	home := strings.ReplaceAll(h.home, "%", "%%")
 	var environment string
 	if !h.vm.Master {
 		environment = "EnvironmentFile=" + home + "/.orca/agent.env\n"
+	}
+	if acmeDirectory != "" {
+		environment += fmt.Sprintf("Environment=%q\n", "ORCA_ACME_DIRECTORY="+strings.ReplaceAll(acmeDirectory, "%", "%%"))
 	}
 	// Docker mounts the volumes before it starts, so the home is there after it.
 	return fmt.Sprintf(`# Written by orca. An apply undoes any change.
@@ -181,6 +199,7 @@ Environment=%q
 ExecStart=%s %s
 Restart=always
 RestartSec=5
+LimitNOFILE=524288
 
 [Install]
 WantedBy=multi-user.target
@@ -205,17 +224,4 @@ func fetchBinary(ctx context.Context, w *writer, draft string) (err error) {
 		return fmt.Errorf("what arrived has the checksum %s, not the one in [controller]", checksum)
 	}
 	return err
-}
-
-// startController restarts the unit. The containers go on running meanwhile.
-func startController(ctx context.Context, w *writer) error {
-	unit := path.Base(unitPath(w.vm))
-	if err := w.commands(ctx, []string{"systemctl", "daemon-reload"}, []string{"systemctl", "enable", unit}, []string{"systemctl", "restart", unit}); err != nil {
-		return err
-	}
-	w.progress("waiting for the node")
-	if err := w.cfg.AwaitNode(ctx, w.vm.Name); err != nil {
-		return resource.Hint(err, fmt.Sprintf("See `journalctl -u %s` on %s.", unit, w.vm.Name))
-	}
-	return nil
 }

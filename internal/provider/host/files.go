@@ -132,12 +132,12 @@ func (p *Provider) sweep(ctx context.Context, h *host, old []string) error {
 	if err != nil {
 		return err
 	}
-	containers, err := inspect(ctx, w.conn, "orca-")
+	containers, err := p.Containers(ctx, h.vm.Name, "orca-")
 	if err != nil {
 		return err
 	}
 	for _, name := range old {
-		if !slices.ContainsFunc(containers, func(c container) bool { return slices.Contains(c.Mounts, mount{name}) }) {
+		if !slices.ContainsFunc(containers, func(c resource.Container) bool { return slices.Contains(c.Binds, name) }) {
 			if err := w.fs.RemoveAll(name); err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ package host
 
 import (
 	"context"
+	"crypto/x509"
 	"io"
 	"sync"
 
@@ -28,8 +29,8 @@ type Config struct {
 	Token secret.Value
 	// OpenBinary opens the controller's binary, where that is a local file.
 	OpenBinary func() (io.ReadCloser, error)
-	// AwaitNode waits for a VM to be on the controller.
-	AwaitNode func(ctx context.Context, vm string) error
+	// AwaitNode waits for a VM whose controller has started, and for the agents that it had.
+	AwaitNode func(ctx context.Context, vm string, agents []string) error
 }
 
 // Provider is the resource.Provider for hosts.
@@ -39,7 +40,9 @@ type Provider struct {
 
 	// What Read found.
 	hosts    map[string]*host // without those that cannot be looked at yet
-	checksum string           // of the controller's binary
+	master   master
+	outdated map[string][]string // by agent, the services that it replaces when it reconnects
+	checksum string              // of the controller's binary
 	claimed  []*host
 }
 
@@ -51,24 +54,31 @@ func (p *Provider) Read(ctx context.Context) (err error) {
 	if p.checksum, err = p.wantedChecksum(); err != nil {
 		return err
 	}
-	p.hosts = map[string]*host{}
+	p.hosts, p.master = map[string]*host{}, master{served: map[string]*x509.Certificate{}}
+	p.outdated = map[string][]string{}
 	var mu sync.Mutex
 	var reads multierror.Group
 	for i := range p.run.Env.VMs {
 		vm := &p.run.Env.VMs[i]
 		reads.Go(func() (err error) {
 			h := newHost(vm, p.run.Env.Cluster)
+			var outdated []string
 			switch {
 			case p.run.Facts.State(vm.Name) == resource.Unborn:
 				h.unborn = true
 			case p.cfg.Pool.Reachable(vm.Name):
 				err = p.read(ctx, h)
+				if err == nil && vm.Master {
+					err = p.readMaster(ctx, h)
+				} else if err == nil {
+					outdated, err = p.readOutdated(ctx, vm.Name)
+				}
 			default:
 				return nil
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			p.hosts[vm.Name] = h
+			p.hosts[vm.Name], p.outdated[vm.Name] = h, outdated
 			return err
 		})
 	}
@@ -86,13 +96,14 @@ func (p *Provider) Unseen() (vms []string) {
 	return vms
 }
 
-// Controller reports whether the master has the controller, and whether that runs.
-func (p *Provider) Controller() (installed, running bool) {
+// Controller reports whether the master has a controller, and whether that runs. One
+// whose records have outlived the server counts, although it is yet to be installed again.
+func (p *Provider) Controller() (exists, running bool) {
 	h := p.hosts[p.run.Env.Master()]
-	if h == nil {
+	if h == nil || h.unborn && p.run.Facts.KeepsDisks(h.vm.Name) {
 		return true, false
 	}
-	return h.files[unitPath(h.vm)] != nil, h.active
+	return h.files[unitPath(h.vm)] != nil || p.master.hasRecords, h.active
 }
 
 // Apply carries out one change.

@@ -1,0 +1,25 @@
+package resource
+
+import "errors"
+
+// A Container is one that Docker has on a VM, whatever the controller believes.
+type Container struct {
+	ID, Name, VM, Image string
+	// State is Docker's word: running, restarting, exited and so on.
+	State     string
+	Restarts  int
+	ExitCode  int
+	OOMKilled bool
+	// Managed says that it carries the controller's label.
+	Managed bool
+	Domains []string
+	// Volumes are named, and Binds are paths on the VM.
+	Volumes, Binds []string
+	IP             string
+}
+
+// Runs reports whether the container is up at this moment.
+func (c Container) Runs() bool { return c.State == "running" }
+
+// ErrNoDocker matches the error of a VM that answers, while its Docker does not.
+var ErrNoDocker = errors.New("its Docker does not answer")
