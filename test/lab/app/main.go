@@ -1,5 +1,5 @@
 // App is the one program in the lab's images. It serves HTTP on port 8080, or
-// $PORT, and exits at once if its image's tag is "crash".
+// $PORT, echoes datagrams there, and exits at once if its image's tag is "crash".
 //
 //	/             the image's tag
 //	/env/NAME     a variable
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -52,6 +53,22 @@ func main() {
 	http.Handle("/upstream/", http.StripPrefix("/upstream", upstream))
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
 
+	address := ":" + cmp.Or(os.Getenv("PORT"), "8080")
+	go func() { log.Fatal(echo(address)) }()
 	log.Printf("version %s is up", tag)
-	log.Fatal(http.ListenAndServe(":"+cmp.Or(os.Getenv("PORT"), "8080"), nil))
+	log.Fatal(http.ListenAndServe(address, nil))
+}
+
+func echo(address string) error {
+	conn, err := net.ListenPacket("udp", address)
+	if err != nil {
+		return err
+	}
+	for datagram := make([]byte, 1<<16); ; {
+		n, from, err := conn.ReadFrom(datagram)
+		if err != nil {
+			return err
+		}
+		_, _ = conn.WriteTo(datagram[:n], from)
+	}
 }
