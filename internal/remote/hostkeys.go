@@ -108,16 +108,37 @@ func (h *HostKeys) checker(vm, address string) (ssh.HostKeyCallback, []string, e
 
 var (
 	consoleBlock = regexp.MustCompile(`(?s)-----BEGIN SSH HOST KEY KEYS-----(.*?)-----END SSH HOST KEY KEYS-----`)
+	// cloud-init says this after it has printed the keys, if it prints them.
+	bootFinished = regexp.MustCompile(`Cloud-init v\. \S+ finished at`)
 	errNoKeysYet = errors.New("its console log shows no host key yet")
+	errNoConsole = errors.New("its console log cannot be read")
 )
+
+// console returns a VM's console log. Not every cloud has one, and a server whose SSH
+// answers has long since printed something.
+func (h *HostKeys) console(ctx context.Context, vm string) (string, error) {
+	if h.Console == nil {
+		return "", errNoConsole
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	log, err := h.Console(ctx, vm)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", errNoConsole, err)
+	} else if strings.TrimSpace(log) == "" {
+		return "", errNoConsole
+	}
+	return log, nil
+}
 
 // learn records a key that nothing lists, if something vouches for it. cloud-init
 // prints a server's keys to its console when it has finished, and that comes to
-// us from Nova, not over the connection in question.
-func (h *HostKeys) learn(ctx context.Context, vm string, key ssh.PublicKey, booting bool) error {
-	var log string
-	if h.Console != nil {
-		log, _ = h.Console(ctx, vm) // not every cloud has one, and the other ways remain
+// us from Nova, not over the connection in question. With patience, a log
+// that may yet show them is errNoKeysYet or errNoConsole.
+func (h *HostKeys) learn(ctx context.Context, vm string, key ssh.PublicKey, patient bool) error {
+	log, unread := h.console(ctx, vm)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -130,12 +151,18 @@ func (h *HostKeys) learn(ctx context.Context, vm string, key ssh.PublicKey, boot
 		}
 	case h.AcceptNew:
 		source = "--accept-new-host-keys"
-	case booting:
+	case patient && unread != nil:
+		return unread
+	case patient && !bootFinished.MatchString(log):
 		return errNoKeysYet
 	default:
 		source = "your answer"
 		if err := h.Ask(ctx, fmt.Sprintf("Nothing vouches for the host key of %s, %s. Trust it?", vm, fingerprint)); err != nil {
-			return &refusedKey{resource.Hint(fmt.Errorf("its host key %s is unknown", fingerprint),
+			err = fmt.Errorf("its host key %s is unknown", fingerprint)
+			if unread != nil && h.Console != nil {
+				err = fmt.Errorf("%w, and %w", err, unread)
+			}
+			return &refusedKey{resource.Hint(err,
 				fmt.Sprintf("If that is right, add --accept-new-host-keys, or put this line in %s:\n%s", h.File, line))}
 		}
 	}

@@ -3,6 +3,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	connectTimeout = 20 * time.Second
 	// keepAlive is well within the 60 s after which SysEleven forgets an idle connection.
 	keepAlive = 15 * time.Second
+	// doubtfulPauses is for how many pauses an error is borne that booting rarely explains.
+	doubtfulPauses = 10
 )
 
 // Config is what a Pool takes from the process.
@@ -47,28 +50,46 @@ type Pool struct {
 	slots map[string]*slot
 }
 
+// A slot is the place of one VM's connection. Callers take turns to connect.
 type slot struct {
-	sync.Mutex
+	turn chan struct{} // holds a token while the fields below are in use
 	conn *Conn
+	// since is when the wait for the VM began. All callers share it, or each would wait anew.
+	since time.Time
+
+	closed context.Context
+	close  context.CancelCauseFunc
 }
+
+func newSlot() *slot {
+	s := &slot{turn: make(chan struct{}, 1)}
+	s.closed, s.close = context.WithCancelCause(context.Background())
+	return s
+}
+
+var (
+	errClosed  = errors.New("the connection is no longer wanted")
+	errNoLogin = errors.New("it takes none of your keys")
+)
 
 // NewPool returns a pool for an environment that has SSH. It contacts nothing.
 func NewPool(cfg Config, run *resource.Run) *Pool {
 	return &Pool{cfg: cfg, run: run, slots: map[string]*slot{}}
 }
 
-// Close ends all connections. The pool makes new ones if it is used again.
+// Close ends all connections, and all waits for one. The pool makes new ones if it is used again.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	slots := p.slots
 	p.slots = map[string]*slot{}
 	p.mu.Unlock()
 	for _, s := range slots {
-		s.Lock()
+		s.close(errClosed)
+		s.turn <- struct{}{}
 		if s.conn != nil {
 			_ = s.conn.client.Close()
 		}
-		s.Unlock()
+		<-s.turn
 	}
 }
 
@@ -100,25 +121,35 @@ func (p *Pool) Reachable(vm string) bool {
 func (p *Pool) Conn(ctx context.Context, vm string) (*Conn, error) {
 	p.mu.Lock()
 	if p.slots[vm] == nil {
-		p.slots[vm] = new(slot)
+		p.slots[vm] = newSlot()
 	}
 	s := p.slots[vm]
 	p.mu.Unlock()
 
-	s.Lock()
-	defer s.Unlock()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if s.closed.Err() != nil {
+		return nil, fmt.Errorf("SSH to %s: %w", vm, errClosed)
+	}
 	if s.conn == nil || s.conn.dead.Load() {
-		client, err := p.connect(ctx, vm)
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(s.closed, func() { cancel(errClosed) })()
+		client, err := p.connect(ctx, vm, s)
 		if err != nil {
 			return nil, fmt.Errorf("SSH to %s: %w", vm, err)
 		}
-		s.conn = newConn(client)
+		s.conn, s.since = newConn(client), time.Time{}
 	}
 	return s.conn, nil
 }
 
-// connect is patient with a VM that this run has started.
-func (p *Pool) connect(ctx context.Context, vm string) (*ssh.Client, error) {
+// connect is patient with a VM that this run has started, until the run is interrupted.
+func (p *Pool) connect(ctx context.Context, vm string, s *slot) (*ssh.Client, error) {
 	address, jump, err := p.Route(vm)
 	if err != nil {
 		return nil, err
@@ -135,16 +166,50 @@ func (p *Pool) connect(ctx context.Context, vm string) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	for start, told := time.Now(), false; ; {
-		patient := p.run.Facts.Started(vm) && time.Since(start) < p.run.Env.Controller.Timeout
+	try := func(ctx context.Context, patient bool) (*ssh.Client, error) {
 		client, err := p.handshake(ctx, dial, vm, address, signers)
-		if unknown, ok := errors.AsType[*unknownKey](err); ok {
-			if err = p.cfg.Keys.learn(ctx, vm, unknown.key, patient); err == nil {
-				continue
-			}
-		}
-		if _, final := errors.AsType[*refusedKey](err); err == nil || final || !patient {
+		unknown, ok := errors.AsType[*unknownKey](err)
+		if !ok {
 			return client, err
+		}
+		if err := p.cfg.Keys.learn(ctx, vm, unknown.key, patient); err != nil {
+			return nil, err
+		}
+		client, err = p.handshake(ctx, dial, vm, address, signers)
+		if _, ok := errors.AsType[*unknownKey](err); ok {
+			err = &refusedKey{fmt.Errorf("%s has not kept its host key", p.cfg.Keys.File)}
+		}
+		return client, err
+	}
+	if !p.run.Facts.Started(vm) || p.run.Stopped() {
+		return try(ctx, p.run.Stopped()) // nobody is asked anything after an interrupt
+	}
+	ctx, cancel := p.run.UntilStopped(ctx)
+	defer cancel()
+	return p.awaitBoot(ctx, vm, s, try)
+}
+
+// An attempt connects once. With patience it leaves open a host key that may yet be vouched for.
+type attempt func(ctx context.Context, patient bool) (*ssh.Client, error)
+
+// awaitBoot repeats an attempt for as long as its error may be that of a VM which is booting.
+func (p *Pool) awaitBoot(ctx context.Context, vm string, s *slot, try attempt) (*ssh.Client, error) {
+	told := !s.since.IsZero()
+	s.since = cmp.Or(s.since, time.Now())
+	var doubted time.Time // since when the errors have been doubtful
+	for patient := true; ; {
+		patient = patient && time.Since(s.since) < p.run.Env.Controller.Timeout
+		client, err := try(ctx, patient)
+		switch _, final := errors.AsType[*refusedKey](err); {
+		case err != nil && ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case err == nil || final || !patient:
+			return client, err
+		case errors.Is(err, errNoConsole) || errors.Is(err, errNoLogin):
+			doubted = cmp.Or(doubted, time.Now())
+			patient = time.Since(doubted) < doubtfulPauses*p.cfg.Pause
+		default:
+			doubted = time.Time{}
 		}
 		if !told {
 			p.cfg.Log(fmt.Sprintf("%s: waiting for it to boot", resource.KindVM.Address(vm)))
@@ -172,7 +237,8 @@ func (p *Pool) handshake(ctx context.Context, dial func(context.Context, string,
 		User: p.run.Env.SSH.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}, HostKeyCallback: check, HostKeyAlgorithms: algorithms,
 	})
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
-		return nil, resource.Hint(fmt.Errorf("it takes none of your keys for the user %s", p.run.Env.SSH.User), "A VM gets the keys in [cloud] ssh_keys when it is created.")
+		return nil, resource.Hint(fmt.Errorf("%w for the user %s", errNoLogin, p.run.Env.SSH.User),
+			"A VM gets the keys in [cloud] ssh_keys when it is created.")
 	} else if err != nil {
 		return nil, err
 	}
