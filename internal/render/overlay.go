@@ -167,6 +167,25 @@ func (r *renderer) readCloud() {
 		}
 		r.env.Cloud.SSHKeys = append(r.env.Cloud.SSHKeys, key)
 	}
+	r.readResolvers(c.DNSServers)
+}
+
+func (r *renderer) readResolvers(addresses []string) {
+	if len(addresses) == 0 && r.overlay.Has("cloud", "dns_servers") {
+		r.errorf(r.overlay.At("cloud", "dns_servers"), "dns_servers is empty").
+			Fix("Name a resolver, or remove the key to keep those that the subnet has.")
+	}
+	for i, text := range addresses {
+		at := r.overlay.ItemAt(i, "cloud", "dns_servers")
+		switch ip, err := netip.ParseAddr(text); {
+		case err != nil || !ip.Is4() || ip.IsUnspecified() || ip.IsMulticast():
+			r.errorf(at, "a resolver cannot be %q", text).Fix(`Give an IPv4 address, such as "9.9.9.9".`)
+		case slices.Contains(r.env.Cloud.DNSServers, ip):
+			r.errorf(at, "dns_servers has %s twice", ip).Fix("Remove one.")
+		default:
+			r.env.Cloud.DNSServers = append(r.env.Cloud.DNSServers, ip)
+		}
+	}
 }
 
 // masked returns the network that a prefix stands for.

@@ -27,6 +27,7 @@ type subnet struct {
 	object
 	NetworkID string       `json:"network_id"`
 	CIDR      netip.Prefix `json:"cidr"`
+	Resolvers []string     `json:"dns_nameservers,omitempty"`
 }
 
 type router struct {
@@ -42,6 +43,15 @@ type topology struct {
 	Subnet  *subnet
 	Router  *router
 	Joined  bool // the router has its interface on the subnet
+}
+
+// digest leaves out the resolvers, as it does in plans that were saved before they were read.
+func (t topology) digest() string {
+	if t.Subnet != nil {
+		t.Subnet = new(*t.Subnet)
+		t.Subnet.Resolvers = nil
+	}
+	return digest(t)
 }
 
 func (p *Provider) networkAddress() resource.Address {
@@ -91,7 +101,7 @@ func (d *planner) diffNetwork() {
 	d.checkExternalNetwork()
 	c := resource.Change{Address: a, Action: resource.Create}
 	if t != (topology{}) {
-		c.Action, c.Found = resource.Update, digest(t)
+		c.Action, c.Found = resource.Update, t.digest()
 	}
 	uses := amounts{}
 	if t.Network == nil {
@@ -115,6 +125,17 @@ func (d *planner) diffNetwork() {
 			d.out.Block(a, "the range of a subnet cannot change while VMs are on it",
 				fmt.Sprintf("Set [cloud] cidr back to %q, or remove the VMs first.", t.Subnet.CIDR))
 		}
+	}
+
+	if want := d.wantedResolvers(); want != nil && (t.Subnet == nil || !slices.Equal(t.Subnet.Resolvers, want)) {
+		field := resource.Added("dns_servers", strings.Join(want, ", "))
+		if t.Subnet != nil {
+			field.Note = "a running server gets them when it renews its lease"
+			if len(t.Subnet.Resolvers) > 0 {
+				field.Old = new(strings.Join(t.Subnet.Resolvers, ", "))
+			}
+		}
+		c.Fields = append(c.Fields, field)
 	}
 
 	switch {
@@ -173,7 +194,7 @@ func (d *planner) diffUnusedNetwork(t topology) {
 		d.out.Noticef(a, "has no VM in the tree, and stays; --prune removes it")
 		return
 	}
-	c := resource.Change{Address: a, Action: resource.Delete, Found: digest(t),
+	c := resource.Change{Address: a, Action: resource.Delete, Found: t.digest(),
 		Needs: slices.Concat(d.found.ips.addresses(), d.found.ports.addresses()), After: d.found.parts()}
 	if t.Subnet != nil {
 		c.Fields = []resource.Field{resource.Removed("cidr", t.Subnet.CIDR.String())}
@@ -224,14 +245,20 @@ func (p *Provider) ensureSubnet(ctx context.Context, n *network, s *subnet) (_ *
 			return nil, err
 		}
 	}
-	if s != nil {
+	want := p.wantedResolvers()
+	switch {
+	case s != nil && (want == nil || slices.Equal(s.Resolvers, want)):
 		return s, nil
+	case s != nil:
+		return s, explain(subnets.Update(ctx, p.api.neutron, s.ID, subnets.UpdateOpts{DNSNameservers: &want}).Err)
+	case want == nil:
+		want = resolvers(p.api.neutron.IdentityEndpoint)
 	}
 	cidr := p.run.Env.Cloud.CIDR.Masked()
 	return p.api.subnets.create(ctx, a, subnets.Create(ctx, p.api.neutron, subnets.CreateOpts{
 		Name: p.run.Env.Cluster + "-subnet", Description: p.mark(a), NetworkID: n.ID,
 		IPVersion: gophercloud.IPv4, CIDR: cidr.String(), AllocationPools: pool(cidr, p.run.Env.VMs),
-		DNSNameservers: resolvers(p.api.neutron.IdentityEndpoint),
+		DNSNameservers: want,
 	}).Result)
 }
 
@@ -262,6 +289,14 @@ func pool(cidr netip.Prefix, vms []resource.VM) []subnets.AllocationPool {
 		return nil
 	}
 	return []subnets.AllocationPool{{Start: best.String(), End: last.String()}}
+}
+
+// wantedResolvers returns those of the tree, in its order, or nil if it leaves them open.
+func (p *Provider) wantedResolvers() (addresses []string) {
+	for _, ip := range p.run.Env.Cloud.DNSServers {
+		addresses = append(addresses, ip.String())
+	}
+	return addresses
 }
 
 // resolvers returns SysEleven's resolvers on its cloud, where a subnet has none

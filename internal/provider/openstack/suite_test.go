@@ -217,3 +217,26 @@ func TestSuiteNeighbours(t *testing.T) {
 	w.destroy()
 	w.equal(fingerprint(stage.read()), fingerprint(theirs))
 }
+
+func TestSuiteResolvers(t *testing.T) {
+	t.Parallel()
+	w := target(t)
+	w.declare(machine("a", 10))
+	network := resource.KindNetwork.Address(w.env.Cluster)
+	w.env.Cloud.DNSServers = []netip.Addr{address(54), address(53)}
+	_, first := w.converge()
+	w.equal(first.topology().Subnet.Resolvers, []string{"10.0.1.54", "10.0.1.53"})
+
+	t.Log("their order counts, and they change in place")
+	slices.Reverse(w.env.Cloud.DNSServers)
+	diff, _ := w.expect("update network")
+	w.equal(fields(diff, network), []string{
+		"dns_servers: 10.0.1.54, 10.0.1.53 -> 10.0.1.53, 10.0.1.54 # a running server gets them when it renews its lease",
+	})
+
+	t.Log("without the key, they stay")
+	w.env.Cloud.DNSServers = nil
+	_, now := w.expect()
+	w.equal(now.topology().Subnet.Resolvers, []string{"10.0.1.53", "10.0.1.54"})
+	w.equal(now.topology().Subnet.ID, first.topology().Subnet.ID)
+}

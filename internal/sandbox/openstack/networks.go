@@ -116,7 +116,7 @@ func (c *Cloud) serveNetworks() {
 	c.handle("DELETE"+neutronRoot+"subnets/{id}", withRow(&c.subnets, c.deleteSubnet))
 	c.handle("POST"+neutronRoot+"routers", withBody("router", c.createRouter))
 	c.handle("PUT"+neutronRoot+"networks/{id}", withRowAndBody(&c.networks, "network", func(n *network, to *owned) reply { return n.relabel(to, "network", n) }))
-	c.handle("PUT"+neutronRoot+"subnets/{id}", withRowAndBody(&c.subnets, "subnet", func(s *subnet, to *owned) reply { return s.relabel(to, "subnet", s) }))
+	c.handle("PUT"+neutronRoot+"subnets/{id}", withRowAndBody(&c.subnets, "subnet", updateSubnet))
 	c.handle("PUT"+neutronRoot+"security-groups/{id}", withRowAndBody(&c.groups, "security_group", func(g *group, to *owned) reply { return g.relabel(to, "security_group", g) }))
 	c.handle("PUT"+neutronRoot+"routers/{id}", withRowAndBody(&c.routers, "router", c.updateRouter))
 	c.handle("PUT"+neutronRoot+"routers/{id}/add_router_interface", withRowAndBody(&c.routers, "subnet_id", c.addInterface))
@@ -180,6 +180,14 @@ func (c *Cloud) createSubnet(_ *http.Request, s *subnet) reply {
 		return out
 	}
 	return created(doc{"subnet": c.subnets.add(s)})
+}
+
+func updateSubnet(s, to *subnet) reply {
+	out := s.relabel(&to.owned, "subnet", s)
+	if to.Resolvers != nil && !out.failed() {
+		s.Resolvers = to.Resolvers
+	}
+	return out
 }
 
 func (c *Cloud) deleteSubnet(_ *http.Request, s *subnet) reply {
