@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -19,14 +20,51 @@ const daemonPath = "/etc/docker/daemon.json"
 // The controller reads logins from this file itself, and asks no credential store.
 func loginsPath(h *host) string { return h.home + "/.docker/config.json" }
 
-func certsPath(r resource.Registry, name string) string {
-	return "/etc/docker/certs.d/" + r.Host + "/" + name
+func certsPath(host, name string) string { return "/etc/docker/certs.d/" + host + "/" + name }
+
+// mirrorHost returns the host of a registry's mirror, or "" unless that has a certificate.
+func mirrorHost(r resource.Registry) string {
+	if u, err := url.Parse(r.Mirror); err == nil && u.Scheme == "https" {
+		return u.Host
+	}
+	return ""
+}
+
+// authorities returns the CAs to trust, by host. That of a registry counts for its mirror too.
+func authorities(registries []resource.Registry) map[string][]string {
+	all := map[string][]string{}
+	for _, r := range registries {
+		for _, host := range []string{r.Host, mirrorHost(r)} {
+			if host != "" && r.CA != "" && !slices.Contains(all[host], r.CA) {
+				all[host] = append(all[host], r.CA)
+			}
+		}
+	}
+	return all
+}
+
+// hostsFile tells containerd of a mirror. Where a folder has this file, containerd
+// no longer looks for certificates in it, so the file has to name them.
+func hostsFile(r resource.Registry, cas map[string][]string) file {
+	trust := func(host string) string {
+		if cas[host] == nil {
+			return ""
+		}
+		return fmt.Sprintf("ca = \"%s\"\n", resource.EscapeTOML(certsPath(host, "ca.crt")))
+	}
+	mirror := fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", resource.EscapeTOML(r.Mirror))
+	f := plainFile(certsPath(r.Host, "hosts.toml"), 0o644, trust(r.Host)+mirror+trust(mirrorHost(r)))
+	f.shown = "the mirror " + r.Mirror
+	return f
 }
 
 func (p *Provider) registryPaths(h *host) []string {
 	paths := []string{daemonPath, loginsPath(h)}
 	for _, r := range p.run.Env.Registries {
-		paths = append(paths, certsPath(r, "ca.crt"), certsPath(r, "hosts.toml"))
+		paths = append(paths, certsPath(r.Host, "hosts.toml"))
+	}
+	for host := range authorities(p.run.Env.Registries) {
+		paths = append(paths, certsPath(host, "ca.crt"))
 	}
 	return paths
 }
@@ -37,24 +75,22 @@ type object map[string]json.RawMessage
 func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 	b := bundle{address: resource.KindRegistry.Address(h.vm.Name)}
 	old, listed := h.listed[b.address]
-	logins := map[string]string{}
+	logins, cas := map[string]string{}, authorities(p.run.Env.Registries)
+	for _, host := range slices.Sorted(maps.Keys(cas)) {
+		ca := plainFile(certsPath(host, "ca.crt"), 0o644, strings.Join(cas[host], "\n"))
+		ca.shown = "the CA of " + host
+		b.files = append(b.files, ca)
+	}
 	for _, r := range p.run.Env.Registries {
 		if r.Password != "" {
 			b.entry.Logins = append(b.entry.Logins, r.Host)
 			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(h, d, &b, r.Username+":"+r.Password, asIs)))
 		}
-		if r.CA != "" {
-			ca := plainFile(certsPath(r, "ca.crt"), 0o644, r.CA)
-			ca.shown = "the CA of " + r.Host
-			b.files = append(b.files, ca)
-		}
 		// Docker's own setting mirrors Docker Hub alone.
 		if r.Mirror != "" && r.Host == resource.DockerHub {
 			b.entry.Mirrors = append(b.entry.Mirrors, r.Mirror)
 		} else if r.Mirror != "" {
-			hosts := plainFile(certsPath(r, "hosts.toml"), 0o644, fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", resource.EscapeTOML(r.Mirror)))
-			hosts.shown = "the mirror " + r.Mirror
-			b.files = append(b.files, hosts)
+			b.files = append(b.files, hostsFile(r, cas))
 		}
 	}
 
