@@ -11,6 +11,9 @@ type Facts struct {
 	mu        sync.Mutex
 	publicIPs map[string]string
 	states    map[string]VMState
+	servers   map[string]Server
+	userData  map[string]string
+	unborn    []string
 	started   []string
 	keepers   []string
 	leftovers []Leftover
@@ -68,6 +71,9 @@ func (f *Facts) SetState(vm string, state VMState) {
 		f.states = map[string]VMState{}
 	}
 	f.states[vm] = state
+	if state == Unborn {
+		f.unborn = append(f.unborn, vm)
+	}
 }
 
 // State returns a VM's state.
@@ -75,6 +81,57 @@ func (f *Facts) State(vm string) VMState {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.states[vm]
+}
+
+// IsNew reports whether a VM's server is one that this run builds, or has built.
+func (f *Facts) IsNew(vm string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Contains(f.unborn, vm)
+}
+
+// A Server is what the cloud knows of a VM, and its host cannot tell.
+type Server struct {
+	// Built says that orca has made it, and not merely imported it.
+	Built bool
+	// Volumes has the IDs of the VM's volumes by name, also of those that have left the tree.
+	Volumes map[string]string
+	// ProjectVolumes has the ID of every volume, whoever's it is.
+	ProjectVolumes []string
+}
+
+// SetServer records a VM's server, when the cloud is read.
+func (f *Facts) SetServer(vm string, s Server) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.servers == nil {
+		f.servers = map[string]Server{}
+	}
+	f.servers[vm] = s
+}
+
+// Server returns what SetServer has recorded, or the zero value.
+func (f *Facts) Server(vm string) Server {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.servers[vm]
+}
+
+// SetUserData records what a server was built with. The cloud shows that only to an admin, but the host has it.
+func (f *Facts) SetUserData(vm, text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.userData == nil {
+		f.userData = map[string]string{}
+	}
+	f.userData[vm] = text
+}
+
+// UserData returns what SetUserData has recorded, or "".
+func (f *Facts) UserData(vm string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.userData[vm]
 }
 
 // SetKeepsDisks records that a VM which is to be built anew gets the mounted

@@ -27,8 +27,10 @@ type bundle struct {
 	// service is set for a service's file. The list does not have those, since
 	// their folder is ours whole.
 	service string
-	// activate, if set, brings the files into effect.
-	activate func(ctx context.Context, w *writer) error
+	// described says that the Fields of change tell all that differs, so that its files need not.
+	described bool
+	// prepare, if set, comes before the files are written, and activate brings them into effect.
+	prepare, activate func(ctx context.Context, w *writer) error
 }
 
 // A file is one that a bundle wants.
@@ -59,7 +61,7 @@ func (f file) inPlace(have *found) bool {
 
 // bundles returns all that a host is to have. What is wrong with one goes to d.
 func (p *Provider) bundles(h *host, d *resource.Diff) []bundle {
-	all := slices.Concat(p.controllerBundle(h, d), p.registryBundle(h, d), p.rulesBundle(h, d), p.fileBundles(h, d))
+	all := slices.Concat(p.mountsBundle(h, d), p.controllerBundle(h, d), p.registryBundle(h, d), p.rulesBundle(h, d), p.fileBundles(h, d))
 	owners := map[string]resource.Address{}
 	for i := range all {
 		b := &all[i]
@@ -137,6 +139,16 @@ func (w *writer) apply(ctx context.Context, b bundle) error {
 	}
 	if err := w.record(b.address, &pending); err != nil {
 		return err
+	}
+	if b.prepare != nil {
+		if err := b.prepare(ctx, w); err != nil {
+			return err
+		}
+	}
+	if b.address.Kind() == resource.KindController {
+		if err := w.makeAllNetworks(ctx); err != nil {
+			return err
+		}
 	}
 	if err := w.write(ctx, b); err != nil {
 		return err

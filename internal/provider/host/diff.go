@@ -20,6 +20,8 @@ func (p *Provider) Diff() resource.Diff {
 			d.Noticef("", "%s cannot be reached yet, and is compared once it can", vm.Name)
 			continue
 		}
+		h.checkFirstBoot(&d)
+		h.noticeDocker(&d)
 		wanted := map[resource.Address]bool{}
 		for _, b := range p.bundles(h, &d) {
 			if wanted[b.address] = true; !p.run.Options.Postponed[b.address] {
@@ -61,7 +63,10 @@ func (p *Provider) compare(d *resource.Diff, h *host, b bundle) {
 	if listed {
 		c.Action = resource.Update
 	}
-	differs := false
+	if b.address != mountsAddress(h) && !h.unborn {
+		c.After = append(c.After, mountsAddress(h)) // its files may belong on a volume
+	}
+	differs := b.described
 	var paths []string
 	for _, f := range b.files {
 		paths = append(paths, f.path)
@@ -70,8 +75,11 @@ func (p *Provider) compare(d *resource.Diff, h *host, b bundle) {
 			name = "content"
 		}
 		switch ours := f.shared || b.service != "" || slices.Contains(old.Files, f.path); {
+		case b.described:
 		case have == nil:
 			c.Fields = append(c.Fields, resource.Added(name, f.shown))
+		case !f.sameContent(have) && !ours && b.address.Kind() == resource.KindFile && p.cameWithServer(h, have):
+			c.Fields, c.Reason = append(c.Fields, resource.Added(name, f.shown)), "the server came with such a file, which is taken over"
 		case !f.sameContent(have) && !ours:
 			d.Block(b.address, fmt.Sprintf("%s exists on %s, and was not written by orca", f.path, h.vm.Name), p.takeOverHint(b.address))
 		case !f.sameContent(have):

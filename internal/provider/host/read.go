@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -37,6 +38,13 @@ type host struct {
 	active bool                // its unit
 	loaded string              // a digest of our nftables table, or ""
 	client netip.Addr          // our own, as the VM sees it
+
+	volumes      []volume // by path
+	mtu          int      // of its private network
+	wideNetworks []string // those of Docker that have a larger one
+	bootFailure  string   // what went wrong at its first boot, if that matters
+	inService    bool     // it works in spite of that
+
 	// listed is the list as it was read, from which every Diff is made.
 	listed map[resource.Address]entry
 
@@ -51,6 +59,8 @@ type found struct {
 	remote.Attributes
 	data     []byte // not of the controller's binary
 	checksum string
+	regular  bool
+	modified time.Time
 	// stamp changes with the file, and says nothing of its content.
 	stamp string
 }
@@ -94,13 +104,18 @@ type reader struct {
 }
 
 func (r *reader) read(ctx context.Context) error {
-	if err := r.readList(ctx); err != nil {
+	if err := r.readList(); err != nil {
 		return err
 	}
-	if err := r.readFiles("/etc/passwd", "/etc/group", "/proc/mounts"); err != nil {
+	for _, step := range []func(context.Context) error{r.readFirstBoot, r.readVolumes, r.readDocker} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.readFiles("/etc/passwd", "/etc/group", "/proc/mounts", imagesPath); err != nil {
 		return err
 	}
-	if err := r.findHome(); err != nil {
+	if err := errors.Join(r.findHome(), r.keepHome()); err != nil {
 		return err
 	}
 	names, err := r.listStored()
@@ -120,17 +135,9 @@ func (r *reader) read(ctx context.Context) error {
 	return r.readState(ctx)
 }
 
-func (r *reader) readList(ctx context.Context) error {
-	if err := r.readFiles(listPath); err != nil {
+func (r *reader) readList() error {
+	if err := r.readFiles(listPath); err != nil || r.files[listPath] == nil {
 		return err
-	}
-	if r.files[listPath] == nil {
-		// Docker and the volumes come with cloud-init, which is still at work on a
-		// new VM. Its own verdict does not matter: it fails on any warning.
-		if _, err := r.conn.Run(ctx, "cloud-init", "status", "--wait"); err != nil && !remote.Failed(err) {
-			return err
-		}
-		return nil
 	}
 	list, err := store.Decode[list](r.files[listPath].data, listVersion)
 	if err != nil {
@@ -159,9 +166,9 @@ func (r *reader) readFiles(names ...string) error {
 			if info.IsDir() && strings.HasPrefix(name, resource.HostDir+"/") {
 				return nil
 			}
-			f := &found{Attributes: remote.AttributesOf(info)}
+			f := &found{Attributes: remote.AttributesOf(info), regular: info.Mode().IsRegular(), modified: info.ModTime()}
 			f.stamp = fmt.Sprint(f.Attributes, info.ModTime().Unix())
-			if info.Mode().IsRegular() && name != binaryPath {
+			if f.regular && name != binaryPath {
 				if f.data, err = r.fs.ReadFile(name, maxRead); err != nil {
 					return fmt.Errorf("%s: %w", name, err)
 				}

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ type Config struct {
 	// is called when an existing server has been started again, and never for
 	// a new one.
 	AwaitNode func(ctx context.Context, vm string) error
+	// Unmount, if set, has a server that runs and stays let go of a volume that is to be removed.
+	Unmount func(ctx context.Context, vm, volumeID string) error
 }
 
 // A Provider is the resource.Provider for OpenStack.
@@ -80,6 +83,7 @@ func (p *Provider) Read(ctx context.Context) error {
 			state = resource.Down
 		}
 		p.run.Facts.SetState(vm.Name, state)
+		p.run.Facts.SetServer(vm.Name, p.describe(vm.Name))
 		if state == resource.Unborn && slices.ContainsFunc(vm.Volumes, func(v resource.Volume) bool {
 			found := p.found.volumes.ours[resource.KindVolume.Address(vm.Name, v.Name)]
 			return v.Mount != "" && found != nil && found.attachedTo(p.found.server(vm.Name))
@@ -88,6 +92,21 @@ func (p *Provider) Read(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// describe returns what the provider of hosts needs to know of a VM.
+func (p *Provider) describe(vm string) resource.Server {
+	s := p.found.server(vm)
+	out := resource.Server{Built: s != nil && s.Metadata[cloudInitKey] != "", Volumes: map[string]string{}}
+	for i := range p.found.volumes.all {
+		out.ProjectVolumes = append(out.ProjectVolumes, p.found.volumes.all[i].ID)
+	}
+	for a, v := range p.found.volumes.ours {
+		if name, ok := strings.CutPrefix(a.Name(), vm+"/"); ok {
+			out.Volumes[name] = v.ID
+		}
+	}
+	return out
 }
 
 func (p *Provider) read(ctx context.Context) (err error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"yourplatform.com/orca/internal/guest"
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -50,8 +51,8 @@ func (d *planner) prune(a resource.Address) {
 		} else {
 			// A server that is being replaced lets go of the volume by itself.
 			c.After = []resource.Address{vm}
-			if v.attachedTo(d.host(d.run.Env.VM(name))) {
-				because(&c, "it is pulled from the server as that runs: unmount it first, and take it out of %s", mountScriptPath)
+			if v.attachedTo(d.host(d.run.Env.VM(name))) && d.run.Env.SSH == nil {
+				because(&c, "it is pulled from the server as that runs: unmount it first, and take it out of %s", guest.ScriptPath)
 			}
 		}
 		d.checkUser(a, v)

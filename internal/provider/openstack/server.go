@@ -196,7 +196,9 @@ func (d *planner) compareServer(c *resource.Change, vm *resource.VM, s *server) 
 		}
 		boot.mount(id, want.Mount)
 	}
-	if was, ok := s.Metadata[cloudInitKey]; ok && was != boot.digest() {
+	was, built := s.Metadata[cloudInitKey]
+	// With SSH the mounts are kept up to date on the host, which also tells what the keys were.
+	if built && was != boot.digest() && !hasKeys(d.run.Facts.UserData(vm.Name), boot.keys) {
 		d.out.Noticef(c.Address, "was built with other SSH keys or mounts, and cloud-init runs only once; change them on the VM, or rebuild it with --replace %s", c.Address)
 	}
 }

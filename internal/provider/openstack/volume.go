@@ -65,7 +65,7 @@ func (d *planner) diffVolume(vm *resource.VM, want resource.Volume) {
 		c.Fields = []resource.Field{resource.Added("size_gb", strconv.Itoa(want.SizeGB))}
 		if want.Mount != "" {
 			field := resource.Added("mount", want.Mount)
-			if host != nil {
+			if host != nil && d.run.Env.SSH == nil {
 				field.Note = "only a new server mounts it; on this one, do so by hand"
 			}
 			c.Fields = append(c.Fields, field)
@@ -248,8 +248,25 @@ func (p *Provider) release(ctx context.Context, vm, id string, progress func(str
 	v, err := p.api.volumes.await(ctx, id, func(v *volume) (bool, error) {
 		return v.free() || v.failed() || v.steady() && v.attachedTo(s), nil
 	})
-	if err != nil || !v.attachedTo(s) {
+	if err != nil {
+		return err
+	}
+	if err := p.unmount(ctx, vm, s, v, progress); err != nil || !v.attachedTo(s) {
 		return err
 	}
 	return p.detach(ctx, s, v, progress)
+}
+
+// unmount prepares a server that stays for the loss of a volume. One that is
+// stopped has nothing mounted, and its script is mended when it is next read.
+func (p *Provider) unmount(ctx context.Context, name string, s *server, v *volume, progress func(string)) error {
+	vm := p.run.Env.VM(name)
+	if p.cfg.Unmount == nil || vm == nil || p.host(vm) == nil || s == nil || !s.up() || v.failed() {
+		return nil
+	}
+	if !p.found.server(name).up() {
+		p.run.Facts.SetStarted(name)
+	}
+	progress("unmounting")
+	return p.cfg.Unmount(ctx, name, v.ID)
 }
