@@ -27,6 +27,20 @@ func (st *site) Machine(ip string) (hosts.Machine, bool) {
 	return hosts.Machine{}, false
 }
 
+// Server implements hosts.World.
+func (st *site) Server(m hosts.Machine) hosts.Server {
+	find := func() openstack.Server {
+		for _, s := range st.box.Cloud.Servers() {
+			if s.ID == m.ID {
+				return s
+			}
+		}
+		return openstack.Server{}
+	}
+	s := find()
+	return hosts.Server{Address: s.PrivateIP, UserData: s.UserData, Disks: func() map[string]int { return find().Volumes }}
+}
+
 // Booted implements hosts.World.
 func (st *site) Booted(m hosts.Machine, console string) {
 	if slices.ContainsFunc(st.box.Cloud.Servers(), func(s openstack.Server) bool { return s.ID == m.ID }) {

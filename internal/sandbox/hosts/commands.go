@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"yourplatform.com/orca/internal/guest"
 )
 
 // Download is what every URL gives.
@@ -21,10 +23,23 @@ func (h *Host) Commands() []string {
 }
 
 // Fail makes the commands that start so fail, or with "" none.
-func (h *Host) Fail(prefix string) {
+func (h *Host) Fail(prefix string) { h.FailWith(prefix, 1) }
+
+// FailWith is Fail with another exit status.
+func (h *Host) FailWith(prefix string, status int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.failing = prefix
+	h.failing, h.status = prefix, status
+}
+
+// An injected error is the exit status of a command that has been told to fail.
+type injected int
+
+func (injected) Error() string { return "injected failure" }
+
+func statusOf(err error) int {
+	status, _ := errors.AsType[injected](err)
+	return max(int(status), 1)
 }
 
 // Active reports whether a unit runs.
@@ -34,15 +49,28 @@ func (h *Host) Active(unit string) bool {
 	return h.active[unit]
 }
 
-// Run imitates a command.
+// Run imitates a command. A guest.Task goes by its name, without the script before that.
 func (h *Host) Run(words ...string) (string, error) {
+	isTask := len(words) == 6 && words[0] == "sh"
+	if isTask {
+		words = words[3:]
+	}
 	line, last := strings.Join(words, " "), strings.Join(words[max(len(words)-1, 0):], "")
 	is := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch h.commands = append(h.commands, line); {
 	case h.failing != "" && is(h.failing):
-		return "", errors.New("injected failure")
+		return "", injected(h.status)
+	case isTask:
+		return h.tend(guest.Task(words[0]), guest.Mount{Volume: words[1], Path: words[2]})
+	case is("ip -json address"):
+		return h.links(), nil
+	case is("docker network ls"):
+		return h.listBridges(), nil
+	case is("flock") && strings.Contains(line, "docker network create"):
+		return "", h.makeBridge(last, words[len(words)-2])
+	case is("systemctl is-active --quiet docker"), strings.HasSuffix(line, "is-system-running --wait"):
 	case is("cloud-init status"), is("systemctl daemon-reload"), is("systemctl reload docker"):
 	case is("printenv SSH_CONNECTION"):
 		return "198.51.100.7 50000 192.0.2.1 22\n", nil

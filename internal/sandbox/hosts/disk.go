@@ -78,6 +78,15 @@ func (d *Disk) Mkdir(name string) {
 	d.mkdirAll(name)
 }
 
+// Touch makes a folder that is newer than all that is there.
+func (d *Disk) Touch(dir string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.mkdirAll(dir)
+	d.writes++
+	d.inodes[dir].written = d.writes
+}
+
 // Write puts a file there.
 func (d *Disk) Write(name, text string) {
 	d.mu.Lock()

@@ -28,10 +28,19 @@ type Host struct {
 	table    string // of nftables
 	commands []string
 	failing  string
+	status   int // of a command that is failing
+
+	server    Server
+	mounted   map[string]string // folders, by the ID of the volume
+	formatted map[string]int    // the GB of file systems, likewise
+	mtus      map[string]int    // by Docker's network
 }
 
 func newHost(n *Network, m Machine, old *Host) *Host {
-	h := &Host{Machine: m, network: n, Disk: newDisk(m.Mounts), active: map[string]bool{}}
+	h := &Host{
+		Machine: m, network: n, Disk: newDisk(m.Mounts), active: map[string]bool{},
+		mounted: map[string]string{}, formatted: map[string]int{}, mtus: map[string]int{},
+	}
 	if h.ChangeKey(); old != nil {
 		h.inherit(old.Disk, m.Mounts)
 	}
@@ -119,7 +128,7 @@ func (h *Host) session(request ssh.NewChannel) {
 		out, err := h.Run(words...)
 		var status struct{ Code uint32 }
 		if _, _ = io.WriteString(channel, out); err != nil {
-			status.Code = 1
+			status.Code = uint32(statusOf(err))
 			_, _ = io.WriteString(channel.Stderr(), err.Error())
 		}
 		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))

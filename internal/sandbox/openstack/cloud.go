@@ -88,7 +88,8 @@ type Server struct {
 	ID, Name, Status, Flavor string
 	Metadata                 map[string]string
 	PrivateIP, FloatingIP    string
-	UserData                 string // decoded
+	UserData                 string         // decoded
+	Volumes                  map[string]int // the GB of each that is attached, by its ID
 }
 
 // Servers returns the project's servers, by name. It does not count as reading them.
@@ -103,6 +104,10 @@ func (c *Cloud) Servers() []Server {
 			if ip := c.ipOf(p); ip != nil {
 				out.FloatingIP = ip.Address.String()
 			}
+		}
+		out.Volumes = map[string]int{}
+		for _, v := range c.volumes.where(func(v *volume) bool { return v.server == s && len(v.Attachments) > 0 }) {
+			out.Volumes[v.ID] = v.Size
 		}
 		all = append(all, out)
 	}
