@@ -75,7 +75,7 @@ dns_servers = ["198.51.100.10"]
 	l.step("it grows, which reboots the server")
 	l.vm("edge", 10, images, data(2, "/mnt/my data"))
 	l.apply()
-	expectOn("cat /proc/"+pid("db")+"/root/db/row; df -BG --output=size '/mnt/my data' | tr -dc 0-9", "kept\n2")
+	expectOn("cat /proc/"+pid("db")+"/root/db/row; df -BG --output=size '/mnt/my data' | grep -o '[0-9]*G$'", "kept\n2G")
 
 	l.step("it is pruned, once nothing uses it")
 	prune := []string{"--prune", "--allow-destroy=volume/edge/data"}

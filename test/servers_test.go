@@ -179,7 +179,7 @@ func TestBridgesFitTheNetwork(t *testing.T) {
 	host.Fail("ip") // so the controller makes the network
 	w.converge()
 	host.Fail("")
-	host.Mkdir("/var/lib/containerd/io.containerd.content.v1.content/blobs/sha256")
+	host.Mkdir("/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/1")
 	w.expect(w.run("plan", "--detailed-exitcode"), 0, "network orca-old has a larger MTU than the VM's 1450", "images are on the root disk")
 }
 

@@ -3,7 +3,9 @@ package host
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -22,8 +24,8 @@ import (
 const (
 	dockerMTU = 1500
 	mtuOption = "com.docker.network.driver.mtu"
-	// imagesPath exists once containerd has stored an image.
-	imagesPath = guest.ContainerdRoot + "/io.containerd.content.v1.content/blobs/sha256"
+	// layersPath is empty unless containerd keeps the images. Its store of blobs is not: any Docker has manifests there.
+	layersPath = guest.ContainerdRoot + "/io.containerd.snapshotter.v1.overlayfs/snapshots"
 )
 
 // A link is the part of `ip -json address` that matters here.
@@ -57,8 +59,13 @@ func readLinks(ctx context.Context, conn *remote.Conn, vm *resource.VM) (links [
 	return links, dockerMTU, nil
 }
 
-// readDocker finds the bridges in use that are too wide for the network.
+// readDocker finds where the images are, and the bridges in use that are too wide for the network.
 func (r *reader) readDocker(ctx context.Context) error {
+	layers, err := r.fs.ReadDir(layersPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", layersPath, err)
+	}
+	r.containerdImages = len(layers) > 0
 	links, mtu, err := readLinks(ctx, r.conn, r.vm)
 	if err != nil {
 		return err
@@ -97,7 +104,7 @@ func (h *host) noticeDocker(d *resource.Diff) {
 			name, h.mtu, remedy)
 	}
 	mounted := func(path string) bool { return strings.Contains(h.text("/proc/mounts"), " "+path+" ") }
-	if h.files[imagesPath] != nil && mounted(guest.DockerRoot) && !mounted(guest.ContainerdRoot) {
+	if h.containerdImages && mounted(guest.DockerRoot) && !mounted(guest.ContainerdRoot) {
 		d.Noticef(a, "Docker's images are on the root disk, in %s; a server that orca builds anew has them on the volume",
 			guest.ContainerdRoot)
 	}

@@ -39,11 +39,12 @@ type host struct {
 	loaded string              // a digest of our nftables table, or ""
 	client netip.Addr          // our own, as the VM sees it
 
-	volumes      []volume // by path
-	mtu          int      // of its private network
-	wideNetworks []string // those of Docker that have a larger one
-	bootFailure  string   // what went wrong at its first boot, if that matters
-	inService    bool     // it works in spite of that
+	volumes          []volume // by path
+	mtu              int      // of its private network
+	wideNetworks     []string // those of Docker that have a larger one
+	containerdImages bool     // Docker leaves its images to containerd
+	bootFailure      string   // what went wrong at its first boot, if that matters
+	inService        bool     // it works in spite of that
 
 	// listed is the list as it was read, from which every Diff is made.
 	listed map[resource.Address]entry
@@ -112,7 +113,7 @@ func (r *reader) read(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.readFiles("/etc/passwd", "/etc/group", "/proc/mounts", imagesPath); err != nil {
+	if err := r.readFiles("/etc/passwd", "/etc/group", "/proc/mounts"); err != nil {
 		return err
 	}
 	if err := errors.Join(r.findHome(), r.keepHome()); err != nil {
