@@ -209,7 +209,11 @@ func (s *session) newOpenStack() *openstack.Provider {
 		options.TLS, options.InFlight = config, 8
 		return transport.New(options)
 	}
-	return openstack.New(openstack.Config{Getenv: s.app.Getenv, HTTP: client(nil), HTTPWithTLS: client, Poll: s.app.Pace, AwaitNode: func(ctx context.Context, vm string) error {
+	cfg := openstack.Config{Getenv: s.app.Getenv, HTTP: client(nil), HTTPWithTLS: client, Poll: s.app.Pace}
+	if s.run.Env.SSH != nil {
+		cfg.Unmount = func(ctx context.Context, vm, id string) error { return host.Release(ctx, s.pool, s.run.Env.VM(vm), id) }
+	}
+	cfg.AwaitNode = func(ctx context.Context, vm string) error {
 		// A run that does not read the controller cannot tell whether the node should come back.
 		if s.controller == nil || !s.controller.Expects(vm) {
 			return nil
@@ -219,7 +223,8 @@ func (s *session) newOpenStack() *openstack.Provider {
 			return err
 		}
 		return s.controller.AwaitServices(ctx, vm)
-	}}, s.run)
+	}
+	return openstack.New(cfg, s.run)
 }
 
 func (s *session) addOpenStack() {

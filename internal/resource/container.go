@@ -13,9 +13,9 @@ type Container struct {
 	// Managed says that it carries the controller's label.
 	Managed bool
 	Domains []string
-	// Volumes are named, and Binds are paths on the VM.
-	Volumes, Binds []string
-	IP             string
+	// Volumes has the names of its volumes, and Sources the path on the VM of all that it mounts.
+	Volumes, Sources []string
+	IP               string
 }
 
 // Runs reports whether the container is up at this moment.

@@ -87,6 +87,11 @@ func (s Switch) start(ctx context.Context, status *statusEntry, progress func(st
 			return err
 		}
 	}
+	if service := s.run.Env.Service(status.Name); service != nil && s.cfg.Hosts != nil {
+		if err := s.cfg.Hosts.MakeNetworks(ctx, &service.Spec); err != nil {
+			return err
+		}
+	}
 	if err := s.client.start(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name); err != nil {
 		return err
 	}

@@ -61,6 +61,8 @@ type Hosts interface {
 	ReadFile(ctx context.Context, vm, name string) ([]byte, error)
 	// Uptime returns for how long the controller has run on a VM, and whether it runs.
 	Uptime(ctx context.Context, vm string) (time.Duration, bool)
+	// MakeNetworks comes before a service is sent.
+	MakeNetworks(ctx context.Context, spec *resource.Spec) error
 }
 
 // Revisions stores specs by their hash.

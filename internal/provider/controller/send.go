@@ -35,6 +35,11 @@ func (p *Provider) deploy(ctx context.Context, m match, progress func(string)) e
 	if err := p.awaitNode(ctx, m.spec.Node(), false, progress); err != nil {
 		return err
 	}
+	if p.cfg.Hosts != nil {
+		if err := p.cfg.Hosts.MakeNetworks(ctx, &m.spec); err != nil {
+			return err
+		}
+	}
 	if err := p.cfg.Revisions.PutRevision(ctx, m.want.spec, &resource.Revision{Desired: *m.Service, Sent: m.spec}); err != nil {
 		return err
 	}

@@ -45,10 +45,9 @@ func (c container) on(vm string) resource.Container {
 		Domains: strings.FieldsFunc(c.Config.Labels["orca.domains"], func(r rune) bool { return r == ',' }),
 	}
 	for _, m := range c.Mounts {
+		out.Sources = append(out.Sources, m.Source)
 		if m.Type == "volume" {
 			out.Volumes = append(out.Volumes, m.Name)
-		} else {
-			out.Binds = append(out.Binds, m.Source)
 		}
 	}
 	for _, network := range slices.Sorted(maps.Keys(c.NetworkSettings.Networks)) {
@@ -73,6 +72,10 @@ func (p *Provider) Containers(ctx context.Context, vm, text string) ([]resource.
 	if err != nil {
 		return nil, err
 	}
+	return containersOver(ctx, conn, vm, text)
+}
+
+func containersOver(ctx context.Context, conn *remote.Conn, vm, text string) ([]resource.Container, error) {
 	ids, err := conn.Run(ctx, "docker", "ps", "--all", "--quiet", "--filter", "name="+regexp.QuoteMeta(text))
 	if remote.Failed(err) {
 		return nil, fmt.Errorf("%s: %w: %w", vm, resource.ErrNoDocker, err)

@@ -137,7 +137,7 @@ func (p *Provider) sweep(ctx context.Context, h *host, old []string) error {
 		return err
 	}
 	for _, name := range old {
-		if !slices.ContainsFunc(containers, func(c resource.Container) bool { return slices.Contains(c.Binds, name) }) {
+		if !slices.ContainsFunc(containers, func(c resource.Container) bool { return slices.Contains(c.Sources, name) }) {
 			if err := w.fs.RemoveAll(name); err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ func (r *reader) readFirstBoot(ctx context.Context) error {
 		// Status 2 is for warnings. And what another's user data does is not for us to judge.
 		if built && ran && exit.Status == 1 {
 			r.bootFailure = "cloud-init has failed" + bootError(out)
-			containers, err := inspect(ctx, r.conn, "orca-")
+			containers, err := containersOver(ctx, r.conn, r.vm.Name, "orca-")
 			if err != nil && !remote.Failed(err) {
 				return err
 			}

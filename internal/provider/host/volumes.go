@@ -67,11 +67,11 @@ func (r *reader) readVolumes(ctx context.Context) error {
 	slices.SortStableFunc(r.volumes, func(a, b volume) int { return guest.ByPath(a.Mount, b.Mount) })
 	for i := range r.volumes {
 		v := &r.volumes[i]
-		err := v.inspect(ctx, r.conn)
+		err := v.inspect(ctx, r.conn, r.vm.Name)
 		if err == nil && v.Folder != guest.Mounted && v.MiB > 0 && script.Mount(v.Volume) == v.Path {
 			// A server that is booting lets us in before it has run the script.
 			if _, err = r.await(ctx, "timeout", "300", "systemctl", "is-system-running", "--wait"); err == nil || remote.Failed(err) {
-				err = v.inspect(ctx, r.conn)
+				err = v.inspect(ctx, r.conn, r.vm.Name)
 			}
 		}
 		if err != nil {
@@ -81,7 +81,7 @@ func (r *reader) readVolumes(ctx context.Context) error {
 	return nil
 }
 
-func (v *volume) inspect(ctx context.Context, conn *remote.Conn) error {
+func (v *volume) inspect(ctx context.Context, conn *remote.Conn, vm string) error {
 	out, err := conn.Run(ctx, guest.InspectVolume.Command(v.Mount)...)
 	if err != nil {
 		return err
@@ -89,20 +89,20 @@ func (v *volume) inspect(ctx context.Context, conn *remote.Conn) error {
 	if v.State, err = guest.ParseState(out); err != nil || v.Folder != guest.Vacant {
 		return err
 	}
-	v.users, err = usersOf(ctx, conn, v.Mount)
+	v.users, err = usersOf(ctx, conn, vm, v.Mount)
 	return err
 }
 
 // usersOf names the containers that have something in a folder mounted.
-func usersOf(ctx context.Context, conn *remote.Conn, folder guest.Mount) (names []string, err error) {
+func usersOf(ctx context.Context, conn *remote.Conn, vm string, folder guest.Mount) (names []string, err error) {
 	// Asking a Docker that is stopped would start it, by way of its socket.
 	if _, err := conn.Run(ctx, "systemctl", "is-active", "--quiet", "docker"); remote.Failed(err) {
 		return nil, nil
 	}
-	containers, err := inspect(ctx, conn, "orca-")
+	containers, err := containersOver(ctx, conn, vm, "orca-")
 	for _, c := range containers {
-		if c.State.Status != "exited" && slices.ContainsFunc(c.Mounts, func(m mount) bool { return folder.Holds(m.Source) }) {
-			names = append(names, strings.TrimPrefix(c.Name, "/"))
+		if c.State != "exited" && slices.ContainsFunc(c.Sources, folder.Holds) {
+			names = append(names, c.Name)
 		}
 	}
 	return names, err
@@ -222,7 +222,7 @@ func (w *writer) mount(ctx context.Context, volumes []volume) error {
 			return fmt.Errorf("%w: %s does not exist", resource.ErrConflict, v.address(w.host))
 		}
 		// The plan may have waited a long time for its answer.
-		if err := v.inspect(ctx, w.conn); err != nil {
+		if err := v.inspect(ctx, w.conn, w.vm.Name); err != nil {
 			return err
 		}
 		if why, hint := w.hindrance(w.host, v); why != "" && v.Folder != guest.Mounted {
@@ -240,7 +240,7 @@ func (w *writer) grow(ctx context.Context, volumes []volume) error {
 	for _, v := range volumes {
 		_, err := w.conn.Run(ctx, guest.GrowVolume.Command(v.Mount)...)
 		if err == nil {
-			err = v.inspect(ctx, w.conn)
+			err = v.inspect(ctx, w.conn, w.vm.Name)
 		}
 		if err == nil && v.Below(v.sizeGB) {
 			err = errors.New("the server does not see a larger disk")
@@ -273,7 +273,7 @@ func Release(ctx context.Context, pool *remote.Pool, vm *resource.VM, id string)
 }
 
 func (w *writer) unmount(ctx context.Context, v volume) error {
-	if err := v.inspect(ctx, w.conn); err != nil {
+	if err := v.inspect(ctx, w.conn, w.vm.Name); err != nil {
 		return err
 	}
 	if v.At != "" {
@@ -281,7 +281,7 @@ func (w *writer) unmount(ctx context.Context, v volume) error {
 			return resource.Hint(fmt.Errorf("%s mounts it at %s, and the server would not boot without it", fstabPath, v.At),
 				"Take it out of that file.")
 		}
-		users, err := usersOf(ctx, w.conn, guest.Mount{Path: strings.ReplaceAll(v.At, `\040`, " ")})
+		users, err := usersOf(ctx, w.conn, w.vm.Name, guest.Mount{Path: strings.ReplaceAll(v.At, `\040`, " ")})
 		if err != nil {
 			return err
 		} else if len(users) > 0 {

@@ -31,6 +31,8 @@ type Machine struct {
 type World interface {
 	// Machine returns the one that has an address.
 	Machine(ip string) (Machine, bool)
+	// Server returns what a machine has from its cloud.
+	Server(m Machine) Server
 	// Booted is told what a new machine prints on its console.
 	Booted(m Machine, console string)
 	// Restarted is told of each systemd unit that starts.
@@ -112,6 +114,7 @@ func (n *Network) sshAt(ip string) string {
 		return old.address
 	}
 	h := newHost(n, m, old)
+	h.firstBoot(n.world.Server(m))
 	n.mu.Lock()
 	h.address, n.hosts[m.Name] = n.listen(h.serve).Addr().String(), h
 	n.mu.Unlock()

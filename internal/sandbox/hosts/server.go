@@ -116,7 +116,7 @@ func (h *Host) Bridges() map[string]int {
 }
 
 func (h *Host) bridges() map[string]int {
-	for _, c := range h.network.world.Containers(h.Name) {
+	for _, c := range h.network.world.Docker(h.Name).List() {
 		name := "orca-" + strings.TrimPrefix(c.Network, "orca-")
 		h.mtus[name] = cmp.Or(h.mtus[name], 1500)
 	}
