@@ -99,7 +99,7 @@ type SSH struct {
 type Registry struct {
 	Username resource.Text `toml:"username" doc:"The login that each VM gets."`
 	Password resource.Text `toml:"password" doc:"Its password, as ${secrets.NAME}."`
-	CA       string        `toml:"ca" doc:"A PEM file of the tree, with the certificates to trust for it."`
+	CA       string        `toml:"ca" doc:"A PEM file of the tree, with the certificates to trust for it and for its mirror."`
 	Mirror   string        `toml:"mirror" doc:"The URL of a mirror. For any host but docker.io, this takes Docker's containerd image store."`
 }
 
