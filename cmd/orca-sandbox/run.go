@@ -46,7 +46,7 @@ that point orca at them and at nothing else. All is forgotten when it ends.`,
 		},
 	}
 	cmd.Flags().StringVarP(&name, "env", "e", "", "the environment to prepare for")
-	cmd.Flags().StringVar(&version, "controller-version", "", "the version that the controller plays (default: the one that the overlay pins, or 0.3.2)")
+	cmd.Flags().StringVar(&version, "controller-version", "", "the version that the controller plays (default: the overlay's, or 0.3.2)")
 	_ = cmd.MarkFlagRequired("env")
 	return cmd
 }

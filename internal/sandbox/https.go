@@ -59,12 +59,13 @@ func (st *site) serveHTTPS(node string) *httptest.Server {
 			http.NotFound(w, r)
 		}
 	}))
-	server.Listener = tls.NewListener(server.Listener, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	byName := func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if pair := st.controller.KeyPair(node, hello.ServerName); pair != nil {
 			return pair, nil
 		}
 		return nil, errors.New("the node serves no HTTPS")
-	}})
+	}
+	server.Listener = tls.NewListener(server.Listener, &tls.Config{GetCertificate: byName})
 	// A client that rejects a certificate is no news.
 	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server.Start()

@@ -3,6 +3,7 @@ package controller
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -148,6 +149,9 @@ func (r request) decode(want shape, target any) *reply {
 	if err == nil {
 		data, _ := json.Marshal(kept)
 		err = json.Unmarshal(data, target)
+	}
+	if errors.Is(err, errNoVariant) {
+		return &reply{http.StatusBadRequest, "the request body is not JSON: " + err.Error()}
 	}
 	if err != nil {
 		return &reply{http.StatusUnprocessableEntity, "the request body has the wrong shape: " + err.Error()}

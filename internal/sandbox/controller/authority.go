@@ -24,7 +24,8 @@ func (a *authority) root() *tls.Certificate {
 
 func (a *authority) fallback() *tls.Certificate {
 	if a.selfSigned == nil {
-		a.selfSigned = sign(&x509.Certificate{Subject: pkix.Name{CommonName: "self-signed"}, DNSNames: []string{FallbackName}}, 3650*day, nil)
+		template := &x509.Certificate{Subject: pkix.Name{CommonName: "self-signed"}, DNSNames: []string{FallbackName}}
+		a.selfSigned = sign(template, 3650*day, nil)
 	}
 	return a.selfSigned
 }

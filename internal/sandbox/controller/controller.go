@@ -3,9 +3,15 @@
 // not, and a running service can be one that crashes. It shares no types with
 // the client, so that a mistake there is not repeated here.
 //
-// It was written from a description of the controller and has not been compared
-// with a running one. Nothing in it happens with the passing of time, so there
-// is no watchdog, probing, adoption or rate limit; nor are there canaries.
+// What it does as v0.3.0 is compared with the real v0.3.0, by the API cases of
+// package test, which run against both. Those do not cover roles, the limit on a
+// body, CPU limits, the busy skip, a deploy that times out, an ambiguous pin,
+// rollback, a heartbeat within a swap, a rebuilt server, or the back-off after a
+// failed order. As any other version it follows a reading of the source alone.
+//
+// Nothing in it happens with the passing of time. Heartbeats come with requests,
+// and adoption with the agents' return to a master that has restarted. There is no
+// watchdog, probing, renewal or rate limit, and the master reads no services.toml.
 package controller
 
 import (

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,9 +44,17 @@ func unsigned(bits int) shape {
 	}
 }
 
+// errNoVariant counts as broken JSON, not as a wrong shape, which is how v0.3.0
+// takes a null or a number in an enum's place.
+var errNoVariant = errors.New("expected value")
+
 func oneOf(variants ...string) shape {
 	return func(value any) (any, error) {
-		if s, _ := value.(string); !slices.Contains(variants, s) {
+		s, isText := value.(string)
+		if !isText {
+			return nil, errNoVariant
+		}
+		if !slices.Contains(variants, s) {
 			return nil, fmt.Errorf("unknown variant `%v`, expected one of %q", value, variants)
 		}
 		return value, nil

@@ -63,7 +63,9 @@ func serviceShape() shape {
 		"resources": maybeTable(fields{
 			"memory": maybeText,
 			"cpu":    nullable(number),
-			"gpu":    maybeTable(fields{"count": unsigned(32), "vendor": maybeText, "vram_min": nullable(unsigned(64)), "model": maybeText}, "count"),
+			"gpu": maybeTable(fields{
+				"count": unsigned(32), "vendor": maybeText, "vram_min": nullable(unsigned(64)), "model": maybeText,
+			}, "count"),
 		}),
 		"deploy": maybeTable(fields{
 			"strategy":        oneOf("rolling", "blue-green", "canary"),

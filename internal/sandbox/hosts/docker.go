@@ -7,11 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"yourplatform.com/orca/internal/sandbox/controller"
 )
@@ -147,6 +147,10 @@ func noSuchContainer(ref string) error {
 type object = map[string]any
 
 func describe(c controller.Container) object {
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+		env = append(env, name+"="+c.Env[name])
+	}
 	mounts := []object{}
 	if c.Volume != "" {
 		mounts = append(mounts, object{
@@ -164,8 +168,8 @@ func describe(c controller.Container) object {
 	}
 	return object{
 		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts,
-		"State":           object{"Status": c.State, "ExitCode": c.ExitCode, "OOMKilled": false, "StartedAt": c.StartedAt.Format(time.RFC3339Nano)},
-		"Config":          object{"Image": c.Image, "Labels": labels(c)},
+		"State":           object{"Status": c.State, "ExitCode": c.ExitCode, "OOMKilled": false, "StartedAt": c.StartedAt},
+		"Config":          object{"Image": c.Image, "Env": env, "Labels": labels(c)},
 		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
 	}
 }
