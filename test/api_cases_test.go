@@ -773,6 +773,12 @@ func (a *apiRun) heartbeat() {
 func (a *apiRun) restartMaster() {
 	a.t.Helper()
 	a.command(apiMaster, "systemctl", "restart", "orca.service")
+	a.awaitAgent()
+}
+
+// awaitAgent takes it that the master may not answer yet.
+func (a *apiRun) awaitAgent() {
+	a.t.Helper()
 	a.eventually("true", func() string {
 		_, info, _ := a.send(a.t.Context(), "GET /cluster/info", "")
 		return fmt.Sprint(strings.Contains(info, apiAgent+":6881"))

@@ -31,6 +31,7 @@ func TestLiveControllerAPI(t *testing.T) {
 	l.write("cluster.toml.tmpl", l.read("cluster.toml.tmpl")+"[deploy]\nadopt_interval_secs = 3\n")
 	l.step("installing the controller")
 	l.expect(l.orca("apply", "--yes"), 0)
+	newLiveRun(t, *l, "t-").awaitAgent()
 
 	// The cases share the cluster, and with LIVE_KEEP so do the runs.
 	var serial atomic.Int64
