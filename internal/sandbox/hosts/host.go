@@ -30,6 +30,8 @@ type Host struct {
 	failing  string
 	status   int // of a command that is failing
 
+	intercept func(Call) Fault
+
 	server    Server
 	mounted   map[string]string // folders, by the ID of the volume
 	formatted map[string]int    // the GB of file systems, likewise
@@ -60,6 +62,9 @@ func (h *Host) console() string {
 }
 
 func (h *Host) serve(conn net.Conn) {
+	if h.fault(Login, "") != None {
+		return
+	}
 	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		if !bytes.Equal(key.Marshal(), h.network.operator.Marshal()) {
 			return nil, errors.New("unknown key")
@@ -121,11 +126,11 @@ func (h *Host) session(request ssh.NewChannel) {
 		}
 		go ssh.DiscardRequests(requests)
 		if strings.HasSuffix(asked.Line, "sftp-server") || r.Type == "subsystem" {
-			_ = sftp.NewRequestServer(channel, sftp.Handlers{FileGet: h.Disk, FilePut: h.Disk, FileCmd: h.Disk, FileList: h.Disk}).Serve()
+			_ = sftp.NewRequestServer(channel, tappedSession{h, channel}.handlers()).Serve()
 			return
 		}
 		words, _ := shellquote.Split(strings.TrimPrefix(asked.Line, "sudo -n -- "))
-		out, err := h.Run(words...)
+		out, err := tappedSession{h, channel}.run(words)
 		var status struct{ Code uint32 }
 		if _, _ = io.WriteString(channel, out); err != nil {
 			status.Code = uint32(statusOf(err))

@@ -111,7 +111,7 @@ func (n *Network) sshAt(ip string) string {
 	defer n.booting.Unlock()
 	old := n.Host(m.Name)
 	if old != nil && old.ID == m.ID {
-		return old.address
+		return old.answeringAt()
 	}
 	h := newHost(n, m, old)
 	h.firstBoot(n.world.Server(m))
