@@ -1,7 +1,6 @@
 package test
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"yourplatform.com/orca/internal/plan"
 )
 
 // A randomTree is the files of a tree, which random edits keep valid.
@@ -158,19 +155,9 @@ func (p *project) drift(r *rand.Rand, zone string) {
 }
 
 // allowAll returns --allow-destroy for each loss of data that a command would show.
-func (w *world) allowAll(command string, args ...string) (flags []string) {
+func (w *world) allowAll(command string, args ...string) []string {
 	w.t.Helper()
-	r := w.run(command, append(args, "--format=json")...)
-	var p plan.Plan
-	if err := json.Unmarshal([]byte(r.stdout), &p); err != nil {
-		w.t.Fatalf("%v\n%s", err, r)
-	}
-	for _, c := range p.Changes {
-		if c.DataLoss != "" {
-			flags = append(flags, "--allow-destroy="+string(c.Address))
-		}
-	}
-	return flags
+	return w.parsePlan(w.run(command, append(args, "--format=json")...)).consents()
 }
 
 func (w *world) destroy() {
