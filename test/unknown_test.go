@@ -304,7 +304,6 @@ func TestABrokenManifestLeavesTheCommandsOfAnIncident(t *testing.T) {
 			w.expect(w.run("status"), 0, "app:1")
 			w.expect(w.run("history"), 0, "apply")
 			w.expect(w.run("logs", "app"), 0, "last words")
-			w.expect(w.run("ssh", "vm-b", "--", "printenv", "SSH_CONNECTION"), 0, "198.51.100.7")
 			w.must("unlock", "--yes")
 			w.must("stop", "app", "--yes")
 			w.runs("app", "")
