@@ -8,12 +8,15 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
+
+	"yourplatform.com/orca/internal/sandbox"
 )
 
 // A project is a person at the APIs of a world's cloud and DNS server, who looks
@@ -148,9 +151,15 @@ func (p *project) handMade(name, cidr, ip string) (server, volume, floating stri
 func (p *project) dns(method, path string, body any) (answer doc) {
 	p.t.Helper()
 	data, _ := json.Marshal(body)
-	req, err := http.NewRequest(method, p.variables["PDNS_API_URL"]+"/api/v1/servers/localhost/zones"+path, bytes.NewReader(data))
+	address, key := p.variables["PDNS_API_URL"], p.variables["PDNS_API_KEY"]
+	if address == "" { // the environment's own, which orca reaches over SSH
+		server := httptest.NewServer(p.DNS)
+		defer server.Close()
+		address, key = server.URL, sandbox.DNSKey
+	}
+	req, err := http.NewRequest(method, address+"/api/v1/servers/localhost/zones"+path, bytes.NewReader(data))
 	p.check(err)
-	req.Header.Set("X-API-Key", p.variables["PDNS_API_KEY"])
+	req.Header.Set("X-API-Key", key)
 	resp, err := http.DefaultClient.Do(req)
 	p.check(err)
 	defer resp.Body.Close()

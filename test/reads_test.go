@@ -22,31 +22,69 @@ func TestOddReadsStopTheRun(t *testing.T) {
 	w.replace("overlays/prod/overlay.toml", "[service.web]\nreplicas = 2\nunset = [\"env.DEBUG\"]", "")
 	w.replace("vms/vm-data.toml", "m2.medium", "m2.large") // so that flavors and quotas are read too
 
-	w.must("plan", "--prune")
-	var reads []string
-	for _, r := range w.Tap.Take() {
-		reads = append(reads, r.String())
+	w.spoilReads(t, 0)
+	w.converge("--prune")
+}
+
+// Here an unreadable system or VM need not stop what does not depend on it. So
+// nothing is due, and any write would come from a failed read that was believed.
+func TestOddReadsOfAHostedTree(t *testing.T) {
+	w := runningWorld(t, furnish)
+	w.spoilReads(t, 15)
+	w.converge("--prune")
+}
+
+// spoilReads has each read of a plan go wrong in each way, and checks that the apply fails and writes nothing.
+func (w *world) spoilReads(t *testing.T, sampleSize uint64) {
+	planned := w.record(func() { w.must("plan", "--prune") })
+	for _, system := range []string{"openstack", "controller", "infisical", "powerdns"} {
+		if !slices.ContainsFunc(planned, func(c call) bool { return c.system == system }) {
+			t.Fatalf("the plan has not read %s", system)
+		}
 	}
-	slices.Sort(reads)
+	reads := slices.DeleteFunc(targets(planned), func(read target) bool { return read.nth > 1 })
 	cases := 0
-	for _, read := range slices.Compact(reads) {
-		for _, fault := range []sandbox.Fault{sandbox.Error, sandbox.HTML, sandbox.WrongJSON, sandbox.CutOff, sandbox.Truncated} {
-			w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
-				if r.String() == read {
-					return fault
+	for _, read := range sample(t, reads, sampleSize) {
+		for _, fault := range waysToFail(read.call) {
+			fired := false
+			var written []string
+			stop := w.intercept(func(c call) sandbox.Fault {
+				if c.writes {
+					written = append(written, c.text)
+					return sandbox.Drop // so that the next case finds the same world
 				}
-				return sandbox.None
+				if c.kind() != read.kind() {
+					return sandbox.None
+				}
+				fired = true
+				return fault
 			})
 			r := w.run("apply", "--yes", "--prune")
-			if written := writes(w.Tap.Take()); r.status != 1 || len(written) > 0 || !strings.Contains(r.stderr, "error: ") {
-				t.Fatalf("%s with fault %s: exit %d, wrote %v\n%s", read, fault, r.status, written, r)
+			stop()
+			failed := r.status == 1 && strings.Contains(r.stderr, "error: ")
+			if !fired || len(written) > 0 || !failed && !isAdvisory(read.call) {
+				t.Errorf("%s with fault %s: fired %t, exit %d, wrote %q\n%s", read.kind(), fault, fired, r.status, written, r)
 			}
 			cases++
 		}
 	}
-	t.Logf("%d reads, %d cases", len(slices.Compact(reads)), cases)
-	w.Tap.Intercept(nil)
-	w.converge("--prune")
+	t.Logf("%d reads, %d cases", len(reads), cases)
+}
+
+// isAdvisory reports whether a run may do without a read. Docker only gives a second
+// opinion beside the controller's, and the links only serve a notice about the MTU.
+func isAdvisory(read call) bool {
+	return strings.Contains(read.text, " Exec docker ") || strings.Contains(read.text, " Exec ip ")
+}
+
+func waysToFail(read call) []sandbox.Fault {
+	switch {
+	case read.system != onHosts:
+		return []sandbox.Fault{sandbox.Error, sandbox.HTML, sandbox.WrongJSON, sandbox.CutOff, sandbox.Truncated}
+	case strings.Contains(read.text, "systemctl is-active"): // whose exit status is its answer
+		return []sandbox.Fault{sandbox.Drop}
+	}
+	return []sandbox.Fault{sandbox.Error, sandbox.Drop}
 }
 
 func TestPassingFailuresOfReadsAreRetried(t *testing.T) {

@@ -104,31 +104,56 @@ func TestSecretsArriveWholeAndShowNowhere(t *testing.T) {
 	w.converge()
 }
 
-// Each request in turn is answered with an error that repeats it.
+// hostedCanaryWorld has canaries in Infisical and in the bootstrap file, which travel in env and in files.
+func hostedCanaryWorld(t *testing.T) *world {
+	w := hostedWorld(t, func(w *world) { w.manifest("vm-b", "app", "app:1", appKey, `files."/key".content = "${secrets.PEM}"`) })
+	w.setSecret("APP_KEY", canaries()["JSON"])
+	w.setSecret("PEM", canaries()["PEM"])
+	w.expect(w.setBootstrap("DB_PASSWORD", canaries()["QUOTES"]), 0)
+	w.expect(w.setBootstrap("PDNS_KEY", canaries()["DOLLAR"]), 0)
+	w.expect(w.setBootstrap("ORCA_TOKEN", sandbox.ControllerToken+"-hosted"), 0)
+	return w
+}
+
+// Each kind of request in turn is answered with an error that repeats it. A command
+// cannot repeat more than its line, which any user of the host can see anyway.
 func TestEchoedSecretsShowNowhere(t *testing.T) {
 	t.Parallel()
-	w := canaryWorld(t)
-	varying := regexp.MustCompile(`[0-9a-f-]{16,}|RECEIPT.*`) // what differs from run to run
-	echoed := map[string]bool{}
-	for {
-		var victim string
-		w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
-			kind := varying.ReplaceAllString(r.String(), "")
-			if victim == "" && !echoed[kind] {
-				victim, echoed[kind] = kind, true
+	for name, prepare := range map[string]func(*testing.T) *world{"shop": canaryWorld, "hosted": hostedCanaryWorld} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, tally := prepare(t), newTally(t)
+			echoed := map[string]bool{}
+			var output, askedOfHosts strings.Builder
+			for {
+				var victim call
+				stop := w.intercept(func(c call) sandbox.Fault {
+					if c.system == onHosts {
+						fmt.Fprintln(&askedOfHosts, c.text)
+						return sandbox.None
+					}
+					if victim.text == "" && !echoed[c.kind()] {
+						victim, echoed[c.kind()] = c, true
+					}
+					if c.kind() == victim.kind() {
+						return sandbox.Echo
+					}
+					return sandbox.None
+				})
+				r := w.run("apply", "--yes", "--verbose")
+				stop()
+				w.checkHidden(r.String())
+				if victim.text == "" {
+					break
+				}
+				output.WriteString(r.String())
+				tally.add("echo", victim, r.status != 0)
 			}
-			if kind == victim {
-				return sandbox.Echo
+			w.checkHidden(askedOfHosts.String())
+			if !regexp.MustCompile(`cannot serve.*"value":"\(secret\)"`).MatchString(output.String()) {
+				t.Error("no echo has had the value of a secret to hide")
 			}
-			return sandbox.None
+			w.converge()
 		})
-		r := w.run("apply", "--yes", "--verbose")
-		w.checkHidden(r.String())
-		if victim == "" {
-			break
-		}
 	}
-	t.Logf("%d kinds of request echoed", len(echoed))
-	w.Tap.Intercept(nil)
-	w.converge()
 }

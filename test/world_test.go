@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -134,7 +135,7 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 }
 
 // runApp runs a command, having let adjust change the App.
-func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...string) result {
+func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...string) (r result) {
 	var stdout, stderr lockedBuffer
 	variables := maps.Clone(w.variables)
 	app := &cli.App{
@@ -142,6 +143,12 @@ func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...strin
 		Getenv: func(name string) string { return variables[name] },
 	}
 	adjust(app)
+	defer func() {
+		if cause := recover(); cause != nil { // which would otherwise end all other tests too
+			w.t.Errorf("orca %s: panic: %v\n%s\n%s", strings.Join(args, " "), cause, stderr.String(), debug.Stack())
+			r = result{status: 2}
+		}
+	}()
 	status := app.Run(ctx, args)
 	return result{status, stdout.String(), stderr.String()}
 }
@@ -162,10 +169,8 @@ func (w *world) must(command string, args ...string) result {
 
 // hostWrites counts the changes to the simulated hosts' files.
 func (w *world) hostWrites() (n int64) {
-	for _, vm := range w.env.VMs {
-		if h := w.controller.Host(vm.Name); h != nil {
-			n += h.Writes()
-		}
+	for _, h := range w.hosts() {
+		n += h.Writes()
 	}
 	return n
 }

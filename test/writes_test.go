@@ -38,15 +38,31 @@ func (w *world) shape() []string {
 	for key := range w.controller.Secrets() {
 		lines = append(lines, regexp.MustCompile(`v1_.*_(ok|pending)|[0-9a-f]{16,}`).ReplaceAllString(key, "$1"))
 	}
+	for _, h := range w.hosts() {
+		lines = append(lines, fmt.Sprint(h.Name, h.Mounted(), h.Active("orca.service"), h.Active("orca-agent.service")))
+		for _, file := range h.Files() {
+			lines = append(lines, h.Name+" "+varying.ReplaceAllString(file, "*"))
+		}
+	}
 	slices.Sort(lines)
 	return lines
 }
 
 func (w *world) hasShape(want []string) {
 	w.t.Helper()
-	if got := w.shape(); !slices.Equal(got, want) {
-		w.t.Fatalf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	got := w.shape()
+	if slices.Equal(got, want) {
+		return
 	}
+	var missing []string
+	for _, line := range want {
+		if i := slices.Index(got, line); i >= 0 {
+			got = slices.Delete(got, i, i+1)
+		} else {
+			missing = append(missing, line)
+		}
+	}
+	w.t.Fatalf("unlike a world in which nothing went wrong, this one has %q and lacks %q", got, missing)
 }
 
 // update edits the shop so that each system has something to create, change and delete.
@@ -63,69 +79,115 @@ func (w *world) update() (flags []string) {
 	return []string{"--prune"}
 }
 
-// scenarios returns ways to make an apply due, each of which returns its flags.
-func scenarios() map[string]func(*world) []string {
-	return map[string]func(*world) []string{
-		"from nothing": func(*world) []string { return nil },
-		"update":       func(w *world) []string { w.must("apply", "--yes"); return w.update() },
+// furnish gives the hosts of a hostedWorld one of each thing that orca keeps there.
+func furnish(w *world) {
+	w.privateMachine("vm-b", 20, `files."/etc/old".content = "old"`, `firewall.mail = { action = "deny", ports = [25] }`,
+		`volumes.data = { size_gb = 1, mount = "/data" }`)
+	w.manifest("vm-b", "old", "old:1", `files."/config".content = "old"`)
+}
+
+// updateHosted edits a furnished hostedWorld so that each system has something to change.
+func (w *world) updateHosted() (flags []string) {
+	w.setSecret("APP_KEY", "rotated")
+	w.privateMachine("vm-b", 20, `files."/etc/new".content = "new"`, `firewall.mail = { action = "deny", ports = [26] }`,
+		`volumes.data = { size_gb = 2, mount = "/data" }`, `volumes.more = { size_gb = 1, mount = "/more" }`)
+	w.remove("manifests/vm-b/old.toml")
+	w.replace("manifests/vm-a/pdns.toml", "pdns:1", "pdns:2")
+	w.replace(appManifest, "app.hosted", "www.hosted")
+	return []string{"--prune"}
+}
+
+// A scenario makes a world in which an apply is due, and returns the flags of that.
+type scenario struct {
+	name    string
+	sample  uint64 // as for func sample
+	prepare func(*testing.T) (*world, []string)
+}
+
+func scenarios() []scenario {
+	return []scenario{
+		{"shop from nothing", 0, func(t *testing.T) (*world, []string) { return newWorld(t, "shop"), nil }},
+		{"shop update", 0, func(t *testing.T) (*world, []string) {
+			w := newWorld(t, "shop")
+			w.must("apply", "--yes")
+			return w, w.update()
+		}},
+		{"hosted from nothing", 2, func(t *testing.T) (*world, []string) { return hostedWorld(t, furnish), nil }},
+		{"hosted update", 2, func(t *testing.T) (*world, []string) {
+			w := hostedWorld(t, furnish)
+			w.must("apply", "--yes")
+			return w, w.updateHosted()
+		}},
 	}
 }
 
-// failWrite applies while write number n goes wrong, and reports whether there were that many.
-func (w *world) failWrite(n int, fault sandbox.Fault, kill bool, flags []string) (reached bool) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
+// reference returns the writes of the apply when nothing goes wrong, and the shape that it leaves.
+func (s scenario) reference(t *testing.T) (written []call, shape []string) {
+	w, flags := s.prepare(t)
+	written = writing(w.record(func() { w.must("apply --yes", flags...) }))
+	w.converge(flags...)
+	return written, w.shape()
+}
+
+// A mishap is a way in which a write goes wrong.
+type mishap struct {
+	name  string
+	fault sandbox.Fault
+	kills bool
+}
+
+// failWrite applies while one write goes wrong.
+func (w *world) failWrite(victim *sight, m mishap, flags []string) result {
+	ctx, kill := context.WithCancel(context.Background())
+	defer kill()
+	stop := w.intercept(func(c call) sandbox.Fault {
 		switch {
 		case ctx.Err() != nil:
 			return sandbox.Drop // the dead say nothing
-		case !r.Writes():
+		case !victim.hits(c):
 			return sandbox.None
+		case m.kills:
+			kill()
 		}
-		if n--; n != -1 {
-			return sandbox.None
-		}
-		if reached = true; kill {
-			cancel()
-		}
-		return fault
+		return m.fault
 	})
-	w.runApp(ctx, func(*cli.App) {}, append([]string{"apply", "--env=prod", "--yes"}, flags...)...)
-	w.Tap.Intercept(nil)
-	return reached
+	defer stop()
+	return w.runApp(ctx, func(*cli.App) {}, append([]string{"apply", "--env=prod", "--yes"}, flags...)...)
 }
 
 // Whichever write goes wrong, and however, the next apply finishes the job.
 func TestEveryWriteCanFail(t *testing.T) {
 	t.Parallel()
-	for name, prepare := range scenarios() {
-		for _, mishap := range []struct {
-			name  string
-			fault sandbox.Fault
-			kill  bool
-		}{{"killed before", sandbox.Drop, true}, {"killed after", sandbox.LostAnswer, true}, {"500", sandbox.Error, false}, {"lost answer", sandbox.LostAnswer, false}} {
-			t.Run(name+"/"+mishap.name, func(t *testing.T) {
-				t.Parallel()
-				reference := newWorld(t, "shop")
-				reference.converge(prepare(reference)...)
-				want := reference.shape()
-				for n, reached := 0, true; reached; n++ {
-					t.Run(fmt.Sprint(n), func(t *testing.T) {
-						reached = false
-						w := newWorld(t, "shop")
-						flags := prepare(w)
-						hit := w.failWrite(n, mishap.fault, mishap.kill, flags)
-						w.must("apply", append(flags, "--yes")...)
-						w.must("plan", append(flags, "--detailed-exitcode")...)
-						w.hasShape(want)
-						reached = hit
-					})
-					if !reached {
-						t.Logf("%d writes", n)
+	mishaps := []mishap{
+		{"killed before", sandbox.Drop, true},
+		{"killed after", sandbox.LostAnswer, true},
+		{"error", sandbox.Error, false},
+		{"lost answer", sandbox.LostAnswer, false},
+	}
+	tally := newTally(t)
+	for _, s := range scenarios() {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			written, want := s.reference(t)
+			t.Logf("%d writes", len(written))
+			for _, m := range mishaps {
+				t.Run(m.name, func(t *testing.T) {
+					t.Parallel()
+					for _, write := range sample(t, targets(written), s.sample) {
+						t.Run(write.name(), func(t *testing.T) {
+							w, flags := s.prepare(t)
+							victim := &sight{target: write}
+							r := w.failWrite(victim, m, flags)
+							victim.mustHaveFired(t)
+							tally.add(m.name, write.call, r.status != 0)
+							w.must("apply --yes", flags...)
+							w.must("plan --detailed-exitcode", flags...)
+							w.hasShape(want)
+						})
 					}
-				}
-			})
-		}
+				})
+			}
+		})
 	}
 }
 
@@ -133,28 +195,36 @@ func TestEveryWriteCanFail(t *testing.T) {
 // the next run, which still finishes the job. Servers are looked for beforehand.
 func TestEveryCloudWriteCanComeLate(t *testing.T) {
 	t.Parallel()
-	for name, prepare := range scenarios() {
-		t.Run(name, func(t *testing.T) {
+	tally := newTally(t)
+	for _, s := range scenarios() {
+		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			reference := newWorld(t, "shop")
-			reference.converge(prepare(reference)...)
-			want := reference.shape()
-			for n, left := 0, -1; left < 0; n++ {
-				w := newWorld(t, "shop")
-				flags := prepare(w)
-				left = n
-				w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
-					if r.System == "openstack" && r.Writes() && !strings.HasSuffix(r.Path, "/servers") {
-						if left--; left == -1 {
+			written, want := s.reference(t)
+			late := slices.DeleteFunc(targets(written), func(write target) bool {
+				return write.system != "openstack" || strings.HasSuffix(write.text, "/servers")
+			})
+			t.Logf("%d writes", len(late))
+			for _, write := range sample(t, late, s.sample) {
+				t.Run(write.name(), func(t *testing.T) {
+					w, flags := s.prepare(t)
+					victim, count := &sight{target: write}, 0
+					stop := w.intercept(func(c call) sandbox.Fault {
+						if c.writes {
+							count++
+						}
+						if victim.hits(c) {
 							return sandbox.Twice
 						}
-					}
-					return sandbox.None
+						return sandbox.None
+					})
+					r := w.must("apply --yes", flags...)
+					stop()
+					victim.mustHaveFired(t)
+					// The run was refused, or it has had a copy to remove.
+					tally.add("twice", write.call, strings.Contains(r.stderr, "Planning anew") || count > len(written))
+					w.converge(flags...)
+					w.hasShape(want)
 				})
-				w.converge(flags...)
-				if w.hasShape(want); left >= 0 {
-					t.Logf("%d writes", n)
-				}
 			}
 		})
 	}
