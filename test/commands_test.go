@@ -157,7 +157,8 @@ func cmdController(ts *testscript.TestScript, b *box, args []string) {
 	case "logs":
 		c.SetLogs(args[1], args[2])
 	default:
-		map[string]func(string){"mend": c.Mend, "join": c.Join, "disconnect": c.Disconnect, "leave": c.Leave, "drain": c.Drain}[args[0]](args[1])
+		verbs := map[string]func(string){"mend": c.Mend, "join": c.Join, "disconnect": c.Disconnect, "leave": c.Leave, "drain": c.Drain}
+		verbs[args[0]](args[1])
 	}
 }
 
@@ -170,7 +171,8 @@ func cmdAPI(ts *testscript.TestScript, b *box, args []string) {
 	resp, err := http.DefaultClient.Do(req)
 	ts.Check(err)
 	defer resp.Body.Close()
-	if _, err = io.Copy(ts.Stdout(), resp.Body); err != nil || resp.StatusCode != http.StatusOK {
+	_, err = io.Copy(ts.Stdout(), resp.Body)
+	if err != nil || resp.StatusCode != http.StatusOK {
 		ts.Fatalf("%s: %v", resp.Status, err)
 	}
 }

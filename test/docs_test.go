@@ -55,7 +55,8 @@ func TestCommandReference(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		if !cmd.HasSubCommands() {
-			fmt.Fprintf(&page, "\n### %s\n\n%s\n\n```\n%s\n%s```\n", cmd.CommandPath(), cmp.Or(cmd.Long, cmd.Short+"."), strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.LocalFlags().FlagUsages())
+			fmt.Fprintf(&page, "\n### %s\n\n%s\n\n```\n%s\n%s```\n", cmd.CommandPath(), cmp.Or(cmd.Long, cmd.Short+"."),
+				strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.LocalFlags().FlagUsages())
 		}
 		for _, sub := range cmd.Commands() {
 			if sub.Name() != "completion" {
@@ -97,7 +98,8 @@ func TestCommandsInTheDocs(t *testing.T) {
 			t.Parallel()
 			w := docsWorld(t, strings.Contains(string(text), "orca secrets bootstrap --env prod\n"))
 			for _, command := range commands {
-				if env := regexp.MustCompile(`--env (\w+)`).FindStringSubmatch(command); env != nil && !strings.Contains(command, "bootstrap") {
+				env := regexp.MustCompile(`--env (\w+)`).FindStringSubmatch(command)
+				if env != nil && !strings.Contains(command, "bootstrap") {
 					w.use(env[1])
 				}
 				if strings.HasPrefix(command, "orca destroy") {
@@ -129,7 +131,8 @@ func docsWorld(t *testing.T, dayOne bool) *world {
 	w.write("stubs/ssh", "#!/bin/sh\n")
 	w.check(errors.Join(os.Chmod(w.dir+"/stubs/ssh", 0o755), writeKey(w.dir+"/release.key")))
 	w.write("allowed_signers", w.read("release.key.signers"))
-	if w.use("prod"); dayOne {
+	w.use("prod")
+	if dayOne {
 		w.check(os.Remove(filepath.Join(w.dir, w.env.Secrets.Bootstrap)))
 		return w
 	}
@@ -151,7 +154,8 @@ func TestKeyReference(t *testing.T) {
 				}
 			}
 			kind := map[reflect.Kind]string{
-				reflect.String: "text", reflect.Int: "integer", reflect.Float64: "number", reflect.Bool: "boolean", reflect.Slice: "list", reflect.Struct: "table",
+				reflect.String: "text", reflect.Int: "integer", reflect.Float64: "number", reflect.Bool: "boolean",
+				reflect.Slice: "list", reflect.Struct: "table",
 			}[inner.Kind()]
 			if k.Enum != nil {
 				kind = "`" + strings.Join(k.Enum, "`, `") + "`"
@@ -159,7 +163,8 @@ func TestKeyReference(t *testing.T) {
 			if k.Required {
 				kind += ", required"
 			}
-			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", key, kind, strings.NewReplacer("<", `\<`, "*", `\*`, "|", `\|`, "$", `\$`).Replace(k.Doc))
+			meaning := strings.NewReplacer("<", `\<`, "*", `\*`, "|", `\|`, "$", `\$`).Replace(k.Doc)
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", key, kind, meaning)
 			// An overlay's entries have the keys of a service or a VM, which have their own tables.
 			if inner.Kind() == reflect.Struct && inner != reflect.TypeFor[tree.Service]() && !inner.Field(0).Anonymous {
 				list(key+".", inner)

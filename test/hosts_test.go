@@ -14,17 +14,21 @@ import (
 )
 
 func (w *world) running(service string) bool {
-	return slices.ContainsFunc(w.controller.Containers(), func(c controller.Container) bool { return c.Service == service && c.State == controller.Running })
+	return slices.ContainsFunc(w.controller.Containers(), func(c controller.Container) bool {
+		return c.Service == service && c.State == controller.Running
+	})
 }
 
 func (w *world) setBootstrap(name, value string) result {
-	return w.runApp(context.Background(), func(app *cli.App) { app.Stdin = strings.NewReader(value) }, "secrets", "set", "--env", w.env.Name, name)
+	typeValue := func(app *cli.App) { app.Stdin = strings.NewReader(value) }
+	return w.runApp(context.Background(), typeValue, "secrets", "set", "--env", w.env.Name, name)
 }
 
 func TestDayOne(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "platform")
-	w.write("manifests/vm-data/certifai.toml", w.read("manifests/vm-data/certifai.toml")+"[service.files.\"/x\"]\ncontent = \"${secrets.QDRANT_API_KEY}\"\n")
+	const certifai = "manifests/vm-data/certifai.toml"
+	w.write(certifai, w.read(certifai)+"[service.files.\"/x\"]\ncontent = \"${secrets.QDRANT_API_KEY}\"\n")
 	for name := range w.env.SecretUses() {
 		w.Infisical.Delete("prod", "/", name)
 	}
@@ -43,9 +47,12 @@ func TestDayOne(t *testing.T) {
 	w.expect(w.run("secrets list"), 1, "yes, bootstrap", "unknown")
 
 	// Wrong credentials are tried once, however many rounds there are.
-	w.variables["INFISICAL_TOKEN"], w.variables["INFISICAL_UNIVERSAL_AUTH_CLIENT_ID"], w.variables["INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET"] = "", sandbox.ClientID, "wrong"
+	w.variables["INFISICAL_TOKEN"] = ""
+	w.variables["INFISICAL_UNIVERSAL_AUTH_CLIENT_ID"] = sandbox.ClientID
+	w.variables["INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET"] = "wrong"
 	w.replace("manifests/vm-edge/redis-infisical.toml", "-alpine", "-bookworm")
-	if w.expect(w.run("apply", "--yes"), 1, "service/redis-infisical: updated", "cannot be read"); w.Infisical.Logins() != 1 {
+	w.expect(w.run("apply", "--yes"), 1, "service/redis-infisical: updated", "cannot be read")
+	if w.Infisical.Logins() != 1 {
 		t.Errorf("%d logins", w.Infisical.Logins())
 	}
 
@@ -55,7 +62,8 @@ func TestDayOne(t *testing.T) {
 	w.expect(w.run("secrets list"), 0, "service/portal")
 	w.must("plan", "--only=file", "--detailed-exitcode")
 	edge := w.controller.Host("vm-edge")
-	if !strings.Contains(edge.Find("/var/lib/docker/orca-controller/orca/cluster.toml"), `name = "platform-prod"`) || !strings.Contains(edge.Find("/.docker/config.json"), "registry.yourplatform.com") {
+	config, logins := edge.Find("/var/lib/docker/orca-controller/orca/cluster.toml"), edge.Find("/.docker/config.json")
+	if !strings.Contains(config, `name = "platform-prod"`) || !strings.Contains(logins, "registry.yourplatform.com") {
 		t.Errorf("vm-edge has %v", edge.Files())
 	}
 
@@ -106,13 +114,15 @@ func TestBootstrapIsValidated(t *testing.T) {
 
 	// A secret in a file: a new version, a restart, and the old version goes.
 	stored := func() []string {
-		return slices.DeleteFunc(w.controller.Host("vm-edge").Files(), func(name string) bool { return !strings.Contains(name, "/pg-infisical/") })
+		files := w.controller.Host("vm-edge").Files()
+		return slices.DeleteFunc(files, func(name string) bool { return !strings.Contains(name, "/pg-infisical/") })
 	}
 	before := stored()
 	w.expect(w.setBootstrap("INFISICAL_DB_PASSWORD", "another-canary"), 0)
 	w.expect(w.run("apply", "--yes"), 1, "init_only", "--rotated INFISICAL_DB_PASSWORD")
 	w.converge("--rotated=INFISICAL_DB_PASSWORD")
-	if after := stored(); len(after) != 1 || slices.Equal(after, before) || w.controller.Host("vm-edge").Find(after[0]) != "another-canary" {
+	after := stored()
+	if len(after) != 1 || slices.Equal(after, before) || w.controller.Host("vm-edge").Find(after[0]) != "another-canary" {
 		t.Errorf("the files were %v, and are %v", before, after)
 	}
 }
@@ -150,7 +160,8 @@ func TestGateSeesACrashLoop(t *testing.T) {
 
 	w.controller.SetLogs("portal", "one\nthe key is canary-session-secret\n")
 	logs := w.run("logs", "portal", "-f")
-	if w.expect(logs, 0, "one\nthe key is (secret)\n"); strings.Contains(r.String()+logs.String(), "canary") {
+	w.expect(logs, 0, "one\nthe key is (secret)\n")
+	if strings.Contains(r.String()+logs.String(), "canary") {
 		t.Errorf("%s%s", r, logs)
 	}
 }
@@ -159,7 +170,13 @@ func TestGateSeesACrashLoop(t *testing.T) {
 func TestProfileConcurrency(t *testing.T) {
 	t.Parallel()
 	w := emptyWorld(t)
-	overlay := "[ssh]\n[profile.all]\nconcurrency = \"25%%\"\nflavor = \"f\"\nimage = \"i\"\nfirewall.x = { action = \"deny\", ports = [%d] }\n"
+	const overlay = `[ssh]
+[profile.all]
+concurrency = "25%%"
+flavor = "f"
+image = "i"
+firewall.x = { action = "deny", ports = [%d] }
+`
 	w.write("overlays/prod/overlay.toml", fmt.Sprintf(overlay, 25))
 	w.write("manifests/.keep", "")
 	for i := range 9 {
@@ -185,8 +202,10 @@ func TestRebuildsTakeTurns(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "platform")
 	w.must("apply", "--yes")
-	log := w.must("apply", "--yes", "--replace=vm/vm-control", "--replace=vm/vm-data", "--allow-destroy=vm/vm-control", "--allow-destroy=vm/vm-data").stderr
-	if back, next := strings.Index(log, "controller/vm-control: created"), strings.Index(log, "vm/vm-data: deleting"); back < 0 || next < back {
+	log := w.must("apply", "--yes", "--replace=vm/vm-control", "--replace=vm/vm-data",
+		"--allow-destroy=vm/vm-control", "--allow-destroy=vm/vm-data").stderr
+	back, next := strings.Index(log, "controller/vm-control: created"), strings.Index(log, "vm/vm-data: deleting")
+	if back < 0 || next < back {
 		t.Errorf("the second server went before the first was back:\n%s", log)
 	}
 	w.must("plan", "--detailed-exitcode")
@@ -236,7 +255,8 @@ files."/config".content = "text"
 	w.converge()
 	w.write("vms/a.toml", vm)
 	w.expect(w.run("plan"), 0, "/etc/group was there before orca, and stays")
-	if w.converge(); host.Find("/etc/group") != "root:x:0:" || host.Find("/etc/motd") != "" {
+	w.converge()
+	if host.Find("/etc/group") != "root:x:0:" || host.Find("/etc/motd") != "" {
 		t.Errorf("the host has %v", host.Files())
 	}
 

@@ -18,9 +18,29 @@ func (w *world) expect(r result, status int, phrases ...string) {
 // importStory is the first day of a team that has made a VM and a zone by hand.
 func importStory(w *world, use func(env string)) {
 	const zone = "import.test"
-	w.write("overlays/prod/overlay.toml", "[env]\ncluster = \"import\"\n[controller]\nsettle = \"0s\"\n[cloud]\ncidr = \"10.0.7.0/24\"\n[dns.zone.\"import.test\"]\n")
-	w.write("vms/old.toml", "[vm]\nflavor = \"m2c.tiny\"\nimage = \"Ubuntu Noble 24.04\"\nprivate_ip = \"10.0.7.7\"\npublic_ip = true\nrole = \"master\"\nvolumes.data.size_gb = 1\n")
-	w.write("manifests/old/web.toml", "name = \"web\"\nimage = \"web:1\"\nport = 80\ndomain = \"www.import.test\"\nplacement.node = \"old\"\nresources.memory = \"64Mi\"\n")
+	w.write("overlays/prod/overlay.toml", `[env]
+cluster = "import"
+[controller]
+settle = "0s"
+[cloud]
+cidr = "10.0.7.0/24"
+[dns.zone."import.test"]
+`)
+	w.write("vms/old.toml", `[vm]
+flavor = "m2c.tiny"
+image = "Ubuntu Noble 24.04"
+private_ip = "10.0.7.7"
+public_ip = true
+role = "master"
+volumes.data.size_gb = 1
+`)
+	w.write("manifests/old/web.toml", `name = "web"
+image = "web:1"
+port = 80
+domain = "www.import.test"
+placement.node = "old"
+resources.memory = "64Mi"
+`)
 	use("prod")
 	p := w.project()
 	server, volume, floating := p.handMade("pet", "10.0.7.0/24", "10.0.7.7")
@@ -30,7 +50,8 @@ func importStory(w *world, use func(env string)) {
 	p.setRecord(zone, "_acme-challenge.import.test.", "TXT", `"token"`)
 	w.expect(w.run("plan"), 1, "orca import --env prod dns/www.import.test/A")
 
-	w.expect(w.run("import", "network"), 1, `network "pet-net"`, `"made by hand"`, `router "pet-router"`, "It matches the tree", "Add --yes")
+	w.expect(w.run("import", "network"), 1, `network "pet-net"`, `"made by hand"`, `router "pet-router"`,
+		"It matches the tree", "Add --yes")
 	w.expect(w.run("import", "vm/new", "--yes"), 1, "does not ask for vm/new")
 	w.expect(w.run("import", "vm/old", "nobody", "--yes"), 1, "no server that fits nobody")
 	for _, collection := range []string{"networks", "subnets", "routers", "ports", "floatingips", "servers", "volumes"} {
@@ -43,7 +64,8 @@ func importStory(w *world, use func(env string)) {
 	w.expect(w.run("import", "vm/old", server, "--yes"), 0, "Nothing to import")
 
 	w.expect(w.run("import", "dns/WWW.import.test./a", "--yes"), 0, "- record: 192.0.2.1")
-	w.expect(w.run("import", "dns/import.test"), 0, "Wrote dns/import.test.zone.template, with 3 record sets", "ACME", "derived", "import again")
+	w.expect(w.run("import", "dns/import.test"), 0, "Wrote dns/import.test.zone.template, with 3 record sets",
+		"ACME", "derived", "import again")
 	w.write("overlays/prod/overlay.toml", w.read("overlays/prod/overlay.toml")+"template = \"dns/import.test.zone.template\"\n")
 	w.expect(w.run("import", "dns/import.test", "--yes"), 0, "stays as it is", "dns/import.test/TXT", "It matches the tree")
 	w.converge()

@@ -49,7 +49,8 @@ func newLab(t *testing.T, cluster string, subnet int) *lab {
 	}
 	l := &lab{world: w, test: t, cluster: cluster, zone: cluster + ".test", image: registry + "/app:", subnet: subnet}
 	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OS_") && name != "OS_CLOUD" || strings.HasPrefix(name, "PDNS_") {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "OS_") && name != "OS_CLOUD" || strings.HasPrefix(name, "PDNS_") {
 			w.variables[name] = value
 		}
 	}
@@ -99,8 +100,8 @@ func (l *lab) vm(name string, host int, keys ...string) {
 
 // service describes a service that runs test/lab/app.
 func (l *lab) service(vm, name, tag string, keys ...string) {
-	l.write("manifests/"+vm+"/"+name+".toml", fmt.Sprintf("name = %q\nimage = %q\nplacement.node = %q\nport = 8080\nresources.memory = \"64Mi\"\n%s\n",
-		name, l.image+tag, vm, strings.Join(keys, "\n")))
+	const format = "name = %q\nimage = %q\nplacement.node = %q\nport = 8080\nresources.memory = \"64Mi\"\n%s\n"
+	l.write("manifests/"+vm+"/"+name+".toml", fmt.Sprintf(format, name, l.image+tag, vm, strings.Join(keys, "\n")))
 }
 
 // step names what follows in the log, with the time.

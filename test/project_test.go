@@ -88,7 +88,8 @@ func (p *project) list(collection string) (all []doc) {
 // ours returns the objects of the current environment.
 func (p *project) ours(collection string) []doc {
 	p.t.Helper()
-	return slices.DeleteFunc(p.list(collection), func(d doc) bool { return !strings.Contains(d.mark(), fmt.Sprintf("cluster=%q", p.env.Cluster)) })
+	owner := fmt.Sprintf("cluster=%q", p.env.Cluster)
+	return slices.DeleteFunc(p.list(collection), func(d doc) bool { return !strings.Contains(d.mark(), owner) })
 }
 
 // id returns the id of the object whose name starts so.
@@ -163,7 +164,8 @@ func (p *project) dns(method, path string, body any) (answer doc) {
 	resp, err := http.DefaultClient.Do(req)
 	p.check(err)
 	defer resp.Body.Close()
-	if data, _ = io.ReadAll(resp.Body); resp.StatusCode > http.StatusNoContent {
+	data, _ = io.ReadAll(resp.Body)
+	if resp.StatusCode > http.StatusNoContent {
 		p.t.Fatalf("%s %s: %s %s", method, path, resp.Status, data)
 	}
 	_ = json.Unmarshal(data, &answer)

@@ -65,19 +65,24 @@ func (t *randomTree) edit() {
 		delete(vm.volumes, part)
 		delete(vm.rules, part)
 	case 8, 9:
-		vm.rules[part] = pick(t.Rand, `ports = [22, "30000-30100"], source = ["198.51.100.7", "edge"]`, `ports = ["1-65535"], source = ["0.0.0.0/0"]`,
+		vm.rules[part] = pick(t.Rand, `ports = [22, "30000-30100"], source = ["198.51.100.7", "edge"]`,
+			`ports = ["1-65535"], source = ["0.0.0.0/0"]`,
 			`protocol = "icmp", source = ["10.0.0.0/8"]`, `protocol = "udp", ports = [53], source = ["2001:db8::/32"]`)
 	case 10, 11:
-		t.services[fmt.Sprint("s", service)] = randomService{name, fmt.Sprintf("image = \"app:%d\"\nport = %d\n", t.IntN(2), 8000+service) + pick(t.Rand,
-			fmt.Sprintf(`domain = "s%d.${var.zone}"`, service), fmt.Sprintf(`public_ports = ["%d/udp"]`, 2000+service), `volume.path = "/data"`,
-			"depends_on = [\"db\"]\nenv.DB = \"${service.db.address} ${secrets.KEY}\"", `env.PUBLIC = "${vm.edge.public_ip}"`)}
+		keys := fmt.Sprintf("image = \"app:%d\"\nport = %d\n", t.IntN(2), 8000+service)
+		t.services[fmt.Sprint("s", service)] = randomService{name, keys + pick(t.Rand,
+			fmt.Sprintf(`domain = "s%d.${var.zone}"`, service), fmt.Sprintf(`public_ports = ["%d/udp"]`, 2000+service),
+			`volume.path = "/data"`, "depends_on = [\"db\"]\nenv.DB = \"${service.db.address} ${secrets.KEY}\"",
+			`env.PUBLIC = "${vm.edge.public_ip}"`)}
 	case 12:
 		delete(t.services, fmt.Sprint("s", service))
 		delete(t.records, record)
 	default:
-		t.records[record] = pick(t.Rand, "A ${vm.edge.public_ip}", "60 A 192.0.2.1", "CNAME Elsewhere.example.test.", "AAAA ::ffff:192.0.2.1",
-			"AAAA 2001:0DB8:0:0:0:0:0:1", `TXT "a \"b\"; c\\d ü"`, `TXT "v=DKIM1; p=`+strings.Repeat("k", 400)+`"`, "MX 10 mail", `CAA 0 issue "ca.example.test"`,
-			"SRV 0 5 443 target", "SSHFP 4 2 "+strings.Repeat("AB", 32), "TLSA 3 1 1 "+strings.Repeat("CD", 32), `HTTPS 1 . port=8443 alpn="h2,h3"`)
+		t.records[record] = pick(t.Rand, "A ${vm.edge.public_ip}", "60 A 192.0.2.1", "CNAME Elsewhere.example.test.",
+			"AAAA ::ffff:192.0.2.1", "AAAA 2001:0DB8:0:0:0:0:0:1", `TXT "a \"b\"; c\\d ü"`,
+			`TXT "v=DKIM1; p=`+strings.Repeat("k", 400)+`"`, "MX 10 mail", `CAA 0 issue "ca.example.test"`,
+			"SRV 0 5 443 target", "SSHFP 4 2 "+strings.Repeat("AB", 32), "TLSA 3 1 1 "+strings.Repeat("CD", 32),
+			`HTTPS 1 . port=8443 alpn="h2,h3"`)
 	}
 }
 
@@ -86,7 +91,8 @@ func (t *randomTree) write(w *world) {
 		w.check(os.RemoveAll(filepath.Join(w.dir, dir)))
 	}
 	for name, vm := range t.vms {
-		text := fmt.Sprintf("[vm]\nflavor = %q\nimage = %q\nprivate_ip = \"10.0.1.%d\"\npublic_ip = %t\n", vm.flavor, vm.image, vm.host, vm.public)
+		text := fmt.Sprintf("[vm]\nflavor = %q\nimage = %q\nprivate_ip = \"10.0.1.%d\"\npublic_ip = %t\n",
+			vm.flavor, vm.image, vm.host, vm.public)
 		if name == "edge" {
 			text += "role = \"master\"\n"
 		}
@@ -119,7 +125,9 @@ func (p *project) drift(r *rand.Rand, zone string) {
 	case 0:
 		some(p.ours("security-groups"), func(g doc) {
 			port := 40000 + r.IntN(20000)
-			p.create("security-group-rules", doc{"security_group_id": g["id"], "direction": "ingress", "protocol": "6", "port_range_min": port, "port_range_max": port})
+			p.create("security-group-rules", doc{
+				"security_group_id": g["id"], "direction": "ingress", "protocol": "6", "port_range_min": port, "port_range_max": port,
+			})
 		})
 	case 1:
 		some(p.ours("security-groups"), func(g doc) {
@@ -149,7 +157,8 @@ func (p *project) drift(r *rand.Rand, zone string) {
 			return !strings.Contains(fmt.Sprint(set["comments"]), "cluster="+p.env.Cluster+" ")
 		})
 		some(ours, func(set doc) {
-			p.setRecord(zone, set.text("name"), set.text("type"), pick(r, "", map[string]string{"A": "192.0.2.99", "TXT": `"by hand"`}[set.text("type")]))
+			content := map[string]string{"A": "192.0.2.99", "TXT": `"by hand"`}[set.text("type")]
+			p.setRecord(zone, set.text("name"), set.text("type"), pick(r, "", content))
 		})
 	}
 }
@@ -172,12 +181,30 @@ func (w *world) destroy() {
 func randomLife(w *world, seed uint64, rounds int, use func(env string)) {
 	cluster := fmt.Sprint("r", seed)
 	zone := cluster + ".test"
-	overlay := "[env]\ncluster = %q\ningress = \"edge\"\n[vars]\nzone = %q\n[controller]\nsettle = \"0s\"\n[defaults]\nresources.memory = \"64Mi\"\n[cloud]\ncidr = \"10.0.1.0/24\"\n[dns.zone.%q]\n"
+	overlay := `[env]
+cluster = %q
+ingress = "edge"
+[vars]
+zone = %q
+[controller]
+settle = "0s"
+[defaults]
+resources.memory = "64Mi"
+[cloud]
+cidr = "10.0.1.0/24"
+[dns.zone.%q]
+`
 	w.write("overlays/prod/overlay.toml", fmt.Sprintf(overlay+"template = \"zone\"\n", cluster, zone, zone))
 	w.write("overlays/stage/overlay.toml", fmt.Sprintf(overlay, cluster+"-stage", "stage."+zone, zone))
-	t := &randomTree{Rand: rand.New(rand.NewPCG(seed, 0)), vms: map[string]*randomVM{}, records: map[string]string{}, largest: map[string]int{}}
-	t.services = map[string]randomService{"db": {"edge", "image = \"db:1\"\nport = 5432\ndomain = \"db.${var.zone}\"\nenv.KEY = \"${secrets.KEY}\""}}
-	t.vms["edge"] = &randomVM{flavor: "m2.tiny", image: "Ubuntu Noble 24.04", host: 50, public: true, volumes: map[string]int{}, rules: map[string]string{}}
+	t := &randomTree{
+		Rand: rand.New(rand.NewPCG(seed, 0)), vms: map[string]*randomVM{}, records: map[string]string{}, largest: map[string]int{},
+	}
+	t.services = map[string]randomService{
+		"db": {"edge", "image = \"db:1\"\nport = 5432\ndomain = \"db.${var.zone}\"\nenv.KEY = \"${secrets.KEY}\""},
+	}
+	t.vms["edge"] = &randomVM{
+		flavor: "m2.tiny", image: "Ubuntu Noble 24.04", host: 50, public: true, volumes: map[string]int{}, rules: map[string]string{},
+	}
 	t.write(w)
 	use("stage")
 	w.must("apply", "--yes")

@@ -70,7 +70,9 @@ func newSite(t *testing.T, user string) *site {
 	s.pace = 0
 	key := filepath.Join(s.aside, "id_ed25519")
 	s.tool("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
-	s.variables = map[string]string{"HOME": s.aside, "ORCA_SSH_KEY": key, "ORCA_API_URL": "http://" + storeIP + ":6880", "ORCA_TOKEN": siteToken}
+	s.variables = map[string]string{
+		"HOME": s.aside, "ORCA_SSH_KEY": key, "ORCA_API_URL": "http://" + storeIP + ":6880", "ORCA_TOKEN": siteToken,
+	}
 
 	s.operator, s.edge, s.store = s.newNetns(), s.boot("edge", edgeIP), s.boot("store", storeIP)
 	s.operator.link("edge", operatorIP, s.edge.netns, "operator", edgeIP)
@@ -79,7 +81,9 @@ func newSite(t *testing.T, user string) *site {
 	s.cluster = controller.New(controller.Config{Cluster: "site", Token: siteToken, Master: "store"})
 	s.store.serve(storeIP+":6880", s.controllerHandler())
 	s.health.Store(http.StatusOK)
-	s.store.container.serve(containerIP+":8080", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(s.health.Load())) }))
+	s.store.container.serve(containerIP+":8080", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(int(s.health.Load()))
+	}))
 
 	s.write(siteOverlay, fmt.Sprintf(`[env]
 cluster = "site"
@@ -326,7 +330,8 @@ func (s *site) boot(name, ip string) *machine {
 	m.link("docker0", bridgeIP, m.container, "eth0", containerIP)
 	m.container.ip("route", "add", "default", "via", bridgeIP)
 
-	cmd, output := exec.Command("ip", "netns", "exec", m.id, "unshare", "--mount", "--uts", "sh", "-euc", bootScript, "boot", name, s.aside), new(lockedBuffer)
+	cmd := exec.Command("ip", "netns", "exec", m.id, "unshare", "--mount", "--uts", "sh", "-euc", bootScript, "boot", name, s.aside)
+	output := new(lockedBuffer)
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID} // so that all its processes end with it
 	s.check(cmd.Start())
@@ -347,7 +352,8 @@ func (s *site) boot(name, ip string) *machine {
 // run runs a program on the machine, as root.
 func (m *machine) run(words ...string) string {
 	m.w.t.Helper()
-	return m.w.tool(append([]string{"nsenter", "--target", fmt.Sprint(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd", "--"}, words...)...)
+	enter := []string{"nsenter", "--target", fmt.Sprint(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd", "--"}
+	return m.w.tool(append(enter, words...)...)
 }
 
 func (m *machine) path(name string) string { return fmt.Sprintf("/proc/%d/root%s", m.pid, name) }

@@ -39,7 +39,8 @@ func TestRealHostKeys(t *testing.T) {
 	// The user's own file has a key of a type that we would not ask for first.
 	own := filepath.Join(s.aside, ".ssh", "known_hosts")
 	s.check(os.Mkdir(filepath.Dir(own), 0o700))
-	s.check(os.WriteFile(own, fmt.Appendf(nil, "%s %s\n%s %s\n", edgeIP, s.edge.hostKey("ecdsa"), storeIP, s.store.hostKey("ecdsa")), 0o600))
+	ownKeys := fmt.Appendf(nil, "%s %s\n%s %s\n", edgeIP, s.edge.hostKey("ecdsa"), storeIP, s.store.hostKey("ecdsa"))
+	s.check(os.WriteFile(own, ownKeys, 0o600))
 	s.tool("ssh-keygen", "-H", "-f", own) // as Debian's ssh keeps it
 	s.expect(s.orca("plan", "--detailed-exitcode"), 2, "controller/store")
 	s.expect(s.orca("ssh", "store", "--", "hostname"), 0, "store")
@@ -50,8 +51,9 @@ func TestRealHostKeys(t *testing.T) {
 	if want := fmt.Sprintf("site-edge %s\nsite-store %s\n", s.edge.hostKey("ed25519"), s.store.hostKey("ed25519")); trusted != want {
 		t.Fatalf("known_hosts is\n%swant\n%s", trusted, want)
 	}
-	if r := s.orca("ssh", "store", "--", "hostname; id -un; printenv SSH_CONNECTION; exit 7"); r.status != 7 || !strings.HasPrefix(r.stdout, "store\ndeployer\n"+edgeIP+" ") {
-		t.Fatalf("orca ssh: exit %d\n%s", r.status, r)
+	login := s.orca("ssh", "store", "--", "hostname; id -un; printenv SSH_CONNECTION; exit 7")
+	if login.status != 7 || !strings.HasPrefix(login.stdout, "store\ndeployer\n"+edgeIP+" ") {
+		t.Fatalf("orca ssh: exit %d\n%s", login.status, login)
 	}
 
 	s.store.run("rm", "/etc/sudoers.d/deployer")
@@ -85,10 +87,14 @@ password = "${secrets.PASSWORD}"
 [registry."docker.io"]
 mirror = "https://mirror.example.test"
 `)
-	const daemon, logins = `{"log-driver": "local", "registry-mirrors": ["https://theirs.example.test"%s]}`, `{"detachKeys": "ctrl-x", "auths": {"theirs.example.test": {"auth": "eDp5"}%s}}`
+	const daemon = `{"log-driver": "local", "registry-mirrors": ["https://theirs.example.test"%s]}`
+	const logins = `{"detachKeys": "ctrl-x", "auths": {"theirs.example.test": {"auth": "eDp5"}%s}}`
 	expectDocker := func(mirror, login string) {
 		t.Helper()
-		for file, text := range map[string]string{"/etc/docker/daemon.json": fmt.Sprintf(daemon, mirror), home + "/.docker/config.json": fmt.Sprintf(logins, login)} {
+		for file, text := range map[string]string{
+			"/etc/docker/daemon.json":     fmt.Sprintf(daemon, mirror),
+			home + "/.docker/config.json": fmt.Sprintf(logins, login),
+		} {
 			var got, want doc
 			s.check(json.Unmarshal([]byte(text), &want))
 			if err := json.Unmarshal([]byte(s.store.read(file)), &got); err != nil || !reflect.DeepEqual(got, want) {
@@ -101,7 +107,8 @@ mirror = "https://mirror.example.test"
 
 	s.settle(acceptKeys)
 	expectRestarts("", master, agent)
-	expectDocker(`, "https://mirror.example.test"`, fmt.Sprintf(`, "registry.example.test": {"auth": %q}`, base64.StdEncoding.EncodeToString([]byte("deploy:canary "+shellText))))
+	auth := base64.StdEncoding.EncodeToString([]byte("deploy:canary " + shellText))
+	expectDocker(`, "https://mirror.example.test"`, fmt.Sprintf(`, "registry.example.test": {"auth": %q}`, auth))
 	for m, unit := range map[*machine]string{s.store: "orca.service", s.edge: "orca-agent.service"} {
 		m.expectFile("/usr/local/bin/orca", s.read("controller.bin"), "755 0:0")
 		m.expectFile(home+"/.orca/cluster.token", siteToken, "600 0:0")
@@ -110,7 +117,8 @@ mirror = "https://mirror.example.test"
 
 	edge, store := s.edge.logins(), s.store.logins()
 	s.expect(s.orca("plan", "--detailed-exitcode"), 0)
-	if edge, store = s.edge.logins()-edge, s.store.logins()-store; edge != 1 || store != 1 {
+	edge, store = s.edge.logins()-edge, s.store.logins()-store
+	if edge != 1 || store != 1 {
 		t.Errorf("a plan made %d connections to edge and %d to store, want one each", edge, store)
 	}
 
@@ -154,7 +162,13 @@ func (m *machine) verifyUnit(name string) {
 	}
 }
 
-const webManifest = "name = \"web\"\nimage = \"web:1\"\nport = 8080\nhealth = \"/healthz\"\nplacement.node = \"store\"\nresources.memory = \"64Mi\"\n"
+const webManifest = `name = "web"
+image = "web:1"
+port = 8080
+health = "/healthz"
+placement.node = "store"
+resources.memory = "64Mi"
+`
 
 func TestRealHostFiles(t *testing.T) {
 	for _, user := range []string{"deployer", "root"} {
@@ -176,7 +190,8 @@ source = "raw.bin"
 [vm.files."/opt/empty"]
 content = ""
 `, tomlString(name)))
-	s.write("manifests/store/web.toml", "[[service]]\n"+webManifest+fmt.Sprintf("[service.files.%s]\ncontent = \"${secrets.KEY}\"\nmode = \"0400\"\nowner = \"999:998\"\n", tomlString(name)))
+	s.write("manifests/store/web.toml", "[[service]]\n"+webManifest+
+		fmt.Sprintf("[service.files.%s]\ncontent = \"${secrets.KEY}\"\nmode = \"0400\"\nowner = \"999:998\"\n", tomlString(name)))
 	mounted := func() string {
 		containers := s.cluster.Containers()
 		if len(containers) != 1 || len(containers[0].Mounts) != 1 || !strings.HasSuffix(containers[0].Mounts[0], ":"+name+":ro") {
@@ -213,7 +228,8 @@ content = ""
 
 	s.setSecrets(map[string]string{"KEY": value + "rotated"})
 	s.settle()
-	if expectFiles(value + "rotated"); s.store.has(first) {
+	expectFiles(value + "rotated")
+	if s.store.has(first) {
 		s.t.Errorf("%s stays, although nothing mounts it", first)
 	}
 
@@ -251,7 +267,8 @@ func TestRealHostProbe(t *testing.T) {
 const dockerNAT = `table ip nat {
 	chain PREROUTING {
 		type nat hook prerouting priority dstnat
-		iifname != "docker0" fib daddr type local meta l4proto tcp dnat to ` + containerIP + ` : tcp dport map { 8081 : 81, 8082 : 82, 8083 : 83, 8084 : 84 }
+		iifname != "docker0" fib daddr type local meta l4proto tcp dnat to ` + containerIP +
+	` : tcp dport map { 8081 : 81, 8082 : 82, 8083 : 83, 8084 : 84 }
 	}
 	chain POSTROUTING {
 		type nat hook postrouting priority srcnat
@@ -279,7 +296,9 @@ func TestRealHostFirewall(t *testing.T) {
 	s := newSite(t, "deployer")
 	s.edge.write("/run/docker.nft", dockerNAT)
 	s.edge.run("nft", "-f", "/run/docker.nft")
-	for n, ports := range map[netns][]int{s.edge.netns: {7001, 7002, 7003}, s.edge.container: {81, 82, 83, 84}, s.store.netns: {7001, 7002, 7003, 7004, 7005}} {
+	for n, ports := range map[netns][]int{
+		s.edge.netns: {7001, 7002, 7003}, s.edge.container: {81, 82, 83, 84}, s.store.netns: {7001, 7002, 7003, 7004, 7005},
+	} {
 		for _, port := range ports {
 			n.serve(fmt.Sprint(":", port), http.NotFoundHandler())
 		}
@@ -367,7 +386,8 @@ func TestRealUserData(t *testing.T) {
 	w.must("apply", "--yes", "--only=vm,volume,firewall,network")
 	schema := func(text string) result {
 		w.write("user-data", text)
-		cmd := exec.Command("/usr/bin/python3", unpacked+"/usr/bin/cloud-init", "schema", "--config-file", filepath.Join(w.dir, "user-data"))
+		cmd := exec.Command("/usr/bin/python3", unpacked+"/usr/bin/cloud-init", "schema",
+			"--config-file", filepath.Join(w.dir, "user-data"))
 		cmd.Env = []string{"PYTHONPATH=" + unpacked + "/usr/lib/python3/dist-packages", "PATH=/usr/bin:/bin"}
 		return w.finish(cmd)
 	}

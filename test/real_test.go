@@ -32,7 +32,8 @@ func (w *world) useLab(env string) {
 		}
 	}
 	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OS_") && name != "OS_CLOUD" || strings.HasPrefix(name, "PDNS_") {
+		name, value, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "OS_") && name != "OS_CLOUD" || strings.HasPrefix(name, "PDNS_") {
 			w.variables[name] = value
 		}
 	}
@@ -61,7 +62,8 @@ func (p *project) labServers() (all []openstack.Server) {
 		addresses := fmt.Sprint(s["addresses"])
 		all = append(all, openstack.Server{
 			ID: s.text("id"), Name: s.text("name"), Status: s.text("status"),
-			PrivateIP: regexp.MustCompile(`10\.0\.\d+\.\d+`).FindString(addresses), FloatingIP: regexp.MustCompile(`203\.0\.113\.\d+`).FindString(addresses),
+			PrivateIP:  regexp.MustCompile(`10\.0\.\d+\.\d+`).FindString(addresses),
+			FloatingIP: regexp.MustCompile(`203\.0\.113\.\d+`).FindString(addresses),
 		})
 	}
 	return all
@@ -88,7 +90,9 @@ func TestRealPlatform(t *testing.T) {
 	if len(floating) != 4 {
 		t.Fatalf("servers: %v", floating)
 	}
-	for name, server := range map[string]string{"portal.yourplatform.com": "platform-prod-vm-edge", "portal.stage.yourplatform.com": "platform-stage-stage"} {
+	for name, server := range map[string]string{
+		"portal.yourplatform.com": "platform-prod-vm-edge", "portal.stage.yourplatform.com": "platform-stage-stage",
+	} {
 		if got := w.lookup(name); got != floating[server] {
 			t.Errorf("%s is at %s, and %s at %q", name, got, server, floating[server])
 		}
@@ -132,7 +136,8 @@ func TestRealKills(t *testing.T) {
 			left := 1 + random.IntN(2)
 			for lines := bufio.NewScanner(log); lines.Scan(); {
 				if line := lines.Text(); regexp.MustCompile(`^(POST|PUT|DELETE) `).MatchString(line) && !strings.Contains(line, "/tokens") {
-					if left--; left == 0 {
+					left--
+					if left == 0 {
 						w.check(cmd.Process.Kill())
 						kills++
 					}
@@ -143,7 +148,9 @@ func TestRealKills(t *testing.T) {
 		w.converge(flags...)
 	}
 	p := w.project()
-	for collection, want := range map[string]int{"networks": 1, "subnets": 1, "routers": 1, "security-groups": 2, "ports": 2, "floatingips": 1, "servers": 2, "volumes": 1} {
+	for collection, want := range map[string]int{
+		"networks": 1, "subnets": 1, "routers": 1, "security-groups": 2, "ports": 2, "floatingips": 1, "servers": 2, "volumes": 1,
+	} {
 		if got := p.ours(collection); len(got) != want || kills != 10 {
 			t.Errorf("after %d kills there are %d %s, want %d", kills, len(got), collection, want)
 		}
@@ -166,7 +173,9 @@ func (w *world) bucket(t *testing.T) string {
 
 func TestRealLedger(t *testing.T) {
 	t.Parallel()
-	for name, story := range map[string]func(*world){"race": func(w *world) { w.race(5) }, "dead holder": (*world).outliveHolder, "unlock": (*world).unlockHolder} {
+	for name, story := range map[string]func(*world){
+		"race": func(w *world) { w.race(5) }, "dead holder": (*world).outliveHolder, "unlock": (*world).unlockHolder,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, "shop")

@@ -16,7 +16,9 @@ import (
 func TestSchemas(t *testing.T) {
 	t.Parallel()
 	checkFile(t, "../.taplo.toml", schema.Taplo)
-	for name, pattern := range map[string]string{"manifest": "manifests/*/*.toml", "overlay": "overlays/*/overlay.toml", "vm": "vms/*.toml"} {
+	for name, pattern := range map[string]string{
+		"manifest": "manifests/*/*.toml", "overlay": "overlays/*/overlay.toml", "vm": "vms/*.toml",
+	} {
 		checkFile(t, "../schemas/"+name+".json", string(schema.For(name)))
 		document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema.For(name)))
 		compiler := jsonschema.NewCompiler()

@@ -30,7 +30,8 @@ func canaries() map[string]string {
 // spellings returns the forms in which a secret, or a line of it, must not appear.
 func spellings(value string) (forms []string) {
 	for _, text := range append(strings.Split(value, "\n"), value) {
-		if text = strings.TrimSpace(text); len(text) < 12 {
+		text = strings.TrimSpace(text)
+		if len(text) < 12 {
 			continue
 		}
 		quoted, _ := json.Marshal(text)
@@ -81,13 +82,16 @@ func TestSecretsArriveWholeAndShowNowhere(t *testing.T) {
 	w := canaryWorld(t)
 	var output strings.Builder
 	w.controller.Break("registry.example.test/shop/api:1.4.0", controller.Exits)
-	if r := w.run("apply", "--yes", "--verbose"); r.status != 1 || !strings.Contains(r.stdout, "PEM=(secret)") {
+	r := w.run("apply", "--yes", "--verbose")
+	if r.status != 1 || !strings.Contains(r.stdout, "PEM=(secret)") {
 		t.Fatalf("want the container's last words:\n%s", r)
-	} else {
-		output.WriteString(r.String())
 	}
+	output.WriteString(r.String())
 	w.controller.Mend("registry.example.test/shop/api:1.4.0")
-	for _, args := range [][]string{{"plan", "--offline"}, {"plan"}, {"plan", "--format=json", "--out=saved.plan"}, {"apply", "saved.plan", "--format=json"}, {"status"}, {"history", "1"}} {
+	for _, args := range [][]string{
+		{"plan", "--offline"}, {"plan"}, {"plan", "--format=json", "--out=saved.plan"},
+		{"apply", "saved.plan", "--format=json"}, {"status"}, {"history", "1"},
+	} {
 		output.WriteString(w.must(args[0], append(args[1:], "--verbose")...).String())
 	}
 	w.checkHidden(output.String())

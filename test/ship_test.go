@@ -64,7 +64,8 @@ func writeKey(file string) error {
 	if err := os.WriteFile(file, pem.EncodeToMemory(block), 0o600); err != nil {
 		return err
 	}
-	return os.WriteFile(file+".signers", append([]byte(`ci@example.test namespaces="orca-release" `), ssh.MarshalAuthorizedKey(key)...), 0o666)
+	signer := append([]byte(`ci@example.test namespaces="orca-release" `), ssh.MarshalAuthorizedKey(key)...)
+	return os.WriteFile(file+".signers", signer, 0o666)
 }
 
 // racePublishers has n processes publish a version each, at once.
@@ -76,7 +77,8 @@ func (w *world) racePublishers(n int, to string) {
 	var publishers sync.WaitGroup
 	for i := range n {
 		publishers.Go(func() {
-			if out, err := w.command("release", "publish", fmt.Sprint("1.0.", i), "--env=prod", "--key=key", "--to", to).CombinedOutput(); err != nil {
+			publish := w.command("release", "publish", fmt.Sprint("1.0.", i), "--env=prod", "--key=key", "--to", to)
+			if out, err := publish.CombinedOutput(); err != nil {
 				w.t.Errorf("%v: %s", err, out)
 			}
 		})

@@ -155,7 +155,8 @@ func (w *world) runApp(ctx context.Context, adjust func(*cli.App), args ...strin
 
 // run runs a command for the current environment.
 func (w *world) run(command string, args ...string) result {
-	return w.runApp(context.Background(), func(*cli.App) {}, slices.Concat(strings.Fields(command), []string{"--env", w.env.Name}, args)...)
+	words := slices.Concat(strings.Fields(command), []string{"--env", w.env.Name}, args)
+	return w.runApp(context.Background(), func(*cli.App) {}, words...)
 }
 
 func (w *world) must(command string, args ...string) result {
@@ -195,7 +196,8 @@ func (w *world) call(method, path, body string) {
 	req.Header.Set("Authorization", "Bearer "+sandbox.ControllerToken)
 	req.Header.Set("Content-Type", "application/json")
 	answer := httptest.NewRecorder()
-	if w.controller.ServeHTTP(answer, req); answer.Code != http.StatusOK {
+	w.controller.ServeHTTP(answer, req)
+	if answer.Code != http.StatusOK {
 		w.t.Fatalf("%s %s: %d %s", method, path, answer.Code, answer.Body)
 	}
 }

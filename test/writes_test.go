@@ -33,7 +33,8 @@ func (w *world) shape() []string {
 	}
 	for _, c := range w.controller.Containers() {
 		delete(c.Env, "ORCA_ATTEMPT")
-		lines = append(lines, fmt.Sprint(c.Name, c.Node, c.Image, c.State, slices.Sorted(maps.Keys(c.Env)), c.Env["SESSION_KEY"] == "rotated"))
+		rotated := slices.Contains(slices.Collect(maps.Values(c.Env)), "rotated")
+		lines = append(lines, fmt.Sprint(c.Name, c.Node, c.Image, c.State, slices.Sorted(maps.Keys(c.Env)), rotated))
 	}
 	for key := range w.controller.Secrets() {
 		lines = append(lines, regexp.MustCompile(`v1_.*_(ok|pending)|[0-9a-f]{16,}`).ReplaceAllString(key, "$1"))
@@ -244,7 +245,8 @@ func TestARefusalThatRepeatsEndsTheRun(t *testing.T) {
 		return sandbox.None
 	})
 	w.expect(w.run("apply", "--yes"), 1, "Planning anew", "409 Conflict: Quota exceeded", "1 failed")
-	if w.Tap.Intercept(nil); tries != 2 {
+	w.Tap.Intercept(nil)
+	if tries != 2 {
 		t.Errorf("%d tries", tries)
 	}
 	w.Cloud.SetQuota("floatingip", 1)
@@ -260,7 +262,8 @@ func TestFirstInterrupt(t *testing.T) {
 	deploys := 0
 	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
 		if strings.HasSuffix(r.Path, "/deploy") {
-			if deploys++; deploys == 1 {
+			deploys++
+			if deploys == 1 {
 				interrupts <- os.Interrupt
 				<-acknowledged
 			}
@@ -272,7 +275,8 @@ func TestFirstInterrupt(t *testing.T) {
 	}, "apply", "--env=dev", "--yes")
 	w.expect(r, 1, "0 failed", "the run was interrupted")
 	w.Tap.Intercept(nil)
-	if receipts := strings.Join(slices.Collect(maps.Keys(w.controller.Secrets())), " "); deploys != 1 || strings.Count(receipts, "_ok") != 1 || strings.Contains(receipts, "pending") {
+	receipts := strings.Join(slices.Collect(maps.Keys(w.controller.Secrets())), " ")
+	if deploys != 1 || strings.Count(receipts, "_ok") != 1 || strings.Contains(receipts, "pending") {
 		t.Errorf("%d deploys, and the keys %s", deploys, receipts)
 	}
 	w.converge()
@@ -284,7 +288,10 @@ func TestSecondInterrupt(t *testing.T) {
 	w.replace("overlays/prod/overlay.toml", `"0s"`, `"10m"`)
 	interrupts := make(chan os.Signal, 2)
 	r := w.runApp(t.Context(), func(app *cli.App) {
-		app.Interrupts, app.Stderr = interrupts, watch(app.Stderr, "to stay up", func() { interrupts <- os.Interrupt; interrupts <- os.Interrupt })
+		app.Interrupts, app.Stderr = interrupts, watch(app.Stderr, "to stay up", func() {
+			interrupts <- os.Interrupt
+			interrupts <- os.Interrupt
+		})
 	}, "apply", "--env=prod", "--yes")
 	w.expect(r, 1, "interrupted")
 	w.expect(w.run("history"), 0, "failed")
