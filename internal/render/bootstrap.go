@@ -27,12 +27,14 @@ func (r *renderer) readSelfHosting() {
 	}
 	for i, recipient := range in.Recipients {
 		if _, err := age.ParseRecipients(strings.NewReader(recipient)); err != nil {
-			r.errorf(r.overlay.ItemAt(i, "secrets", "recipients"), "this is not an age public key").Fix("Paste the one that age-keygen prints, which starts with age1.")
+			r.errorf(r.overlay.ItemAt(i, "secrets", "recipients"), "this is not an age public key").
+				Fix("Paste the one that age-keygen prints, which starts with age1.")
 		}
 	}
 	if dns := r.settings.DNS; dns != nil {
 		r.env.DNS = resource.DNS{Service: named("dns", dns.Service), Key: r.credential(dns.APIKey, r.overlay.At("dns", "api_key"))}
-		r.env.DNS.URL, _ = r.expand(string(dns.APIURL), r.overlay.At("dns", "api_url"), scope{secrets: true, services: true, tunnelled: true})
+		throughTunnel := scope{secrets: true, services: true, tunnelled: true}
+		r.env.DNS.URL, _ = r.expand(string(dns.APIURL), r.overlay.At("dns", "api_url"), throughTunnel)
 	}
 }
 
@@ -57,7 +59,8 @@ func (r *renderer) checkBootstrap() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		if !slices.Contains(names, name) {
-			r.errorf(r.secretAt(name, needed[name][0]), "%s needs %s before Infisical runs, but %s lacks it", needed[name][0], name, source.Bootstrap).
+			user := needed[name][0]
+			r.errorf(r.secretAt(name, user), "%s needs %s before Infisical runs, but %s lacks it", user, name, source.Bootstrap).
 				Fix("Add it with `orca secrets set --env %s %s`.", r.env.Name, name)
 		}
 	}

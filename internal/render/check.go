@@ -42,7 +42,7 @@ func (r *renderer) checkServices() {
 	r.checkHostPorts()
 	for _, s := range r.ordered {
 		if s.behind == nil {
-			r.checkAbilities(s)
+			r.checkControllerLimits(s)
 			r.checkCanary(s)
 		}
 		r.checkCertificate(s)
@@ -90,14 +90,16 @@ func (r *renderer) checkClaims() {
 		for i, claim := range s.in.Claims {
 			at := s.node.ItemAt(i, "claims")
 			if other, taken := claims[claim]; taken && other.service != s {
-				r.errorf(at, "%s and %s (%s) both claim %q", s.Name, other.Name, other.at, claim).Fix("Only one may run in an environment. Exclude the other.")
+				r.errorf(at, "%s and %s (%s) both claim %q", s.Name, other.Name, other.at, claim).
+					Fix("Only one may run in an environment. Exclude the other.")
 			}
 			claims[claim] = use{s, at}
 		}
 		for _, alias := range s.Aliases {
 			key, at := [3]string{s.machine, s.Network, alias}, s.node.At("aliases")
 			if other, taken := aliases[key]; taken && other.service != s {
-				r.warnf(at, "%s and %s (%s) both answer to %q on network %s", s.Name, other.Name, other.at, alias, s.Network).Fix("A caller would get either. Remove the alias from one.")
+				r.warnf(at, "%s and %s (%s) both answer to %q on network %s", s.Name, other.Name, other.at, alias, s.Network).
+					Fix("A caller would get either. Remove the alias from one.")
 			}
 			aliases[key] = use{s, at}
 		}
@@ -122,13 +124,15 @@ func (r *renderer) checkRoutes() {
 			for _, pattern := range patterns {
 				key := [2]string{domain, pattern}
 				if other, taken := routes[key]; taken && other.at != at {
-					r.errorf(at, "%s%s is already served by %s (%s)", domain, strings.TrimSuffix(pattern, "/*"), other.Name, other.at).Fix("Give each service its own domain, or its own routes.")
+					r.errorf(at, "%s%s is already served by %s (%s)", domain, strings.TrimSuffix(pattern, "/*"), other.Name, other.at).
+						Fix("Give each service its own domain, or its own routes.")
 				}
 				routes[key] = use{s, at}
 			}
 		}
 		if v := r.vms[s.machine]; len(s.Routes) > 1 && (r.env.Local || v != nil && v.Master) {
-			r.warnf(s.node.ItemAt(1, "routes"), "the master's proxy uses only the first route").Fix("Use one pattern that covers all of them.")
+			r.warnf(s.node.ItemAt(1, "routes"), "the master's proxy uses only the first route").
+				Fix("Use one pattern that covers all of them.")
 		}
 	}
 }
@@ -158,48 +162,59 @@ func (r *renderer) checkHostPorts() {
 		for _, b := range s.bindings {
 			hint := "Choose another number."
 			if b.derived {
-				hint = fmt.Sprintf("This line publishes port %d of %s. Give it another number, with private_port or public_ports in %s.", b.container, s.Name, s.node.Pos.File)
+				hint = fmt.Sprintf("This line publishes port %d of %s. "+
+					"Give it another number, with private_port or public_ports in %s.", b.container, s.Name, s.node.Pos.File)
 			}
 			if b.protocol == "tcp" && (b.host == 80 || b.host == 443) {
 				r.errorf(b.at, "host port %d belongs to the controller's proxy", b.host).Fix("%s To serve HTTP, set domain.", hint)
 			}
 			k := key{s.machine, b.protocol, b.host}
 			if i := slices.IndexFunc(taken[k], func(other holder) bool { return other.covers(b.ip) || b.covers(other.ip) }); i >= 0 {
-				r.errorf(b.at, "host port %d/%s is taken by both %s and %s (%s)", b.host, b.protocol, s.Name, taken[k][i].name, taken[k][i].at).Fix("%s", hint)
+				first := taken[k][i]
+				r.errorf(b.at, "host port %d/%s is taken by both %s and %s (%s)", b.host, b.protocol, s.Name, first.name, first.at).
+					Fix("%s", hint)
 				continue
 			}
 			taken[k] = append(taken[k], holder{b, s.Name})
-			if behindFirewall := r.env.Cloud != nil && r.vms[s.machine] != nil; !b.derived && !b.ip.IsValid() && !behindFirewall && !r.env.Local {
+			behindFirewall := r.env.Cloud != nil && r.vms[s.machine] != nil
+			onEveryAddress := !b.derived && !b.ip.IsValid()
+			if onEveryAddress && !behindFirewall && !r.env.Local {
 				r.warnf(b.at, "host port %d is open on every address of %s, whose firewall is not managed here", b.host, s.machine).
-					Fix(`Docker's published ports bypass ufw. Name an address, as in extra_ports = ["10.0.1.30:%d:%d"].`, b.host, b.container)
+					Fix(`Docker's published ports bypass ufw. Name an address, as in extra_ports = ["10.0.1.30:%d:%d"].`,
+						b.host, b.container)
 			}
 		}
 	}
 }
 
-// checkAbilities reports what the controller accepts and then cannot do.
-func (r *renderer) checkAbilities(s *service) {
+// checkControllerLimits reports what the controller accepts and then cannot do.
+func (r *renderer) checkControllerLimits(s *service) {
 	onAgent := r.onAgent(s)
 	if at := s.node.At("replicas"); s.Count() > 1 {
 		switch {
 		case len(s.in.Claims) > 0:
-			r.errorf(at, "%s claims %q (%s), so it cannot have %d replicas", s.Name, s.in.Claims[0], s.node.At("claims"), s.Count()).Fix("Keep replicas at 1.")
+			r.errorf(at, "%s claims %q (%s), so it cannot have %d replicas", s.Name, s.in.Claims[0], s.node.At("claims"), s.Count()).
+				Fix("Keep replicas at 1.")
 		case onAgent:
-			r.errorf(at, "%s is an agent, which runs one container whatever replicas says", s.machine).Fix("Keep replicas at 1, or move %s to the master.", s.Name)
+			r.errorf(at, "%s is an agent, which runs one container whatever replicas says", s.machine).
+				Fix("Keep replicas at 1, or move %s to the master.", s.Name)
 		case len(s.bindings) > 0:
-			r.errorf(at, "%d replicas cannot share host port %d (%s)", s.Count(), s.bindings[0].host, s.bindings[0].at).Fix("Keep replicas at 1, or reach %s only from its own VM or through a domain.", s.Name)
+			r.errorf(at, "%d replicas cannot share host port %d (%s)", s.Count(), s.bindings[0].host, s.bindings[0].at).
+				Fix("Keep replicas at 1, or reach %s only from its own VM or through a domain.", s.Name)
 		}
 	}
 	if !onAgent {
 		return
 	}
 	if s.Build != nil {
-		r.errorf(s.node.At("build"), "%s is an agent, and images are built only on the master", s.machine).Fix("Build the image in CI and name it in image.")
+		r.errorf(s.node.At("build"), "%s is an agent, and images are built only on the master", s.machine).
+			Fix("Build the image in CI and name it in image.")
 	}
 	for _, key := range []string{"health", "liveness"} {
 		if s.node.Has(key) {
 			r.warnf(s.node.At(key), "%s is an agent, which ignores the %s probe", s.machine, key).
-				Fix("Nothing would restart the container when it fails. Put a HEALTHCHECK in the image, and use readiness for orca's own gate.")
+				Fix("Nothing would restart the container when it fails. " +
+					"Put a HEALTHCHECK in the image, and use readiness for orca's own gate.")
 		}
 	}
 }
@@ -219,7 +234,8 @@ func (r *renderer) checkCanary(s *service) {
 		r.errorf(at, "a canary would serve from an empty volume of its own, and not from that of %s (%s)", s.Name, s.node.At("volume")).
 			Fix("Remove the strategy.")
 	case len(s.bindings) > 0:
-		r.notef(at, "a canary cannot share host port %d (%s)", s.bindings[0].host, s.bindings[0].at).Fix("The container is replaced as with rolling.")
+		r.notef(at, "a canary cannot share host port %d (%s)", s.bindings[0].host, s.bindings[0].at).
+			Fix("The container is replaced as with rolling.")
 	}
 }
 

@@ -28,7 +28,7 @@ func (r *renderer) renderClusterConfig() {
 		var problems diag.List
 		if config := tree.Parse(clusterTemplate, []byte(text.String()), &problems); ok && config != nil {
 			r.checkClusterConfig(config, &problems)
-			r.env.Controller.ACMEContact = contactIn(config, text)
+			r.env.Controller.ACMEContact = acmeEmailIn(config, text)
 		}
 		r.adopt(slices.DeleteFunc(problems, func(p *diag.Problem) bool { return failed[p.Line] }))
 		r.env.ClusterConfig = text
@@ -43,26 +43,34 @@ func (r *renderer) renderClusterConfig() {
 
 func (r *renderer) checkAgentLink(agent *vm) {
 	from, to, port := agent.PrivateIP, r.master.PrivateIP, r.env.Controller.Port
-	if rule := cmp.Or(resource.Blocker(agent.HostRules, "out", from, to, port), resource.Blocker(r.master.HostRules, "in", from, to, port)); rule != nil {
-		r.errorf(r.ruleAt[rule.Cause], "this rule would cut the agent on %s off from the master", agent.Name).Fix("Leave port %d out of it, or narrow its addresses.", port)
+	outbound := resource.Blocker(agent.HostRules, "out", from, to, port)
+	inbound := resource.Blocker(r.master.HostRules, "in", from, to, port)
+	if rule := cmp.Or(outbound, inbound); rule != nil {
+		r.errorf(r.ruleAt[rule.Cause], "this rule would cut the agent on %s off from the master", agent.Name).
+			Fix("Leave port %d out of it, or narrow its addresses.", port)
 	}
 }
 
 func (r *renderer) checkClusterConfig(config *tree.Node, problems *diag.List) {
 	if n := config.Get("reconcile", "config_dir"); n != nil {
-		problems.Errorf(n.Pos, "with [reconcile] config_dir, the controller removes every service that orca sends").Fix("Remove config_dir.")
+		problems.Errorf(n.Pos, "with [reconcile] config_dir, the controller removes every service that orca sends").
+			Fix("Remove config_dir.")
 	}
 	if n := config.Get("secrets", "encrypted_file"); n != nil {
-		problems.Errorf(n.Pos, "with [secrets] encrypted_file, the controller commits and pushes at each secret and receipt that orca writes").Fix("Remove encrypted_file.")
+		problems.Errorf(n.Pos,
+			"with [secrets] encrypted_file, the controller commits and pushes at each secret and receipt that orca writes").
+			Fix("Remove encrypted_file.")
 	}
 	if n := config.Get("api_tokens"); n != nil && r.env.Installs() {
-		problems.Errorf(n.Pos, "with api_tokens, the controller ignores the token that orca gives it and its agents").Fix("Write each as a [[token]] table, with a name and a value.")
+		problems.Errorf(n.Pos, "with api_tokens, the controller ignores the token that orca gives it and its agents").
+			Fix("Write each as a [[token]] table, with a name and a value.")
 	}
 	if n := config.Get("cluster", "api_bind"); n != nil && r.master != nil && len(r.vms) > 1 &&
 		!slices.ContainsFunc(n.Items, func(ip *tree.Node) bool {
 			return slices.Contains([]string{"0.0.0.0", "::", r.master.PrivateIP.String()}, ip.Text)
 		}) {
-		problems.Errorf(n.Pos, "the agents could not reach a controller that does not listen on %s", r.master.PrivateIP).Fix(`Add "${vm.self.private_ip}".`)
+		problems.Errorf(n.Pos, "the agents could not reach a controller that does not listen on %s", r.master.PrivateIP).
+			Fix(`Add "${vm.self.private_ip}".`)
 	}
 	if n := config.Get("cluster", "api_port"); n != nil {
 		port, ok := parsePort(n.Text)
@@ -77,8 +85,8 @@ func (r *renderer) checkClusterConfig(config *tree.Node, problems *diag.List) {
 	}
 }
 
-// contactIn returns the acme_email of a configuration that was parsed with its holes spelt out.
-func contactIn(config *tree.Node, text resource.Text) resource.Text {
+// acmeEmailIn returns the acme_email of a configuration that was parsed with its holes spelt out.
+func acmeEmailIn(config *tree.Node, text resource.Text) resource.Text {
 	n := config.Get("cluster", "acme_email")
 	if n == nil {
 		return ""

@@ -41,7 +41,8 @@ func Explain(t *tree.Tree, env string, a resource.Address) *Explanation {
 	case a.Kind() == resource.KindFirewall && v != nil:
 		r.explainRules(e, func(on *vm, _ rule) bool { return on == v })
 	default:
-		if r.explainRecords(e, func(set resource.RecordSet) bool { return set.Address() == a }); len(e.Derived) == 0 {
+		r.explainRecords(e, func(set resource.RecordSet) bool { return set.Address() == a })
+		if len(e.Derived) == 0 {
 			return nil
 		}
 	}
@@ -101,7 +102,8 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 		}
 		delete(final, v.Key)
 		if pin := r.pinsNode.Get(s.Name); v.Key == "image" && pin != nil {
-			*v = Sourced{v.Key, rendered, pin.Pos.String(), append([]Sourced{{Key: v.Key, Value: v.Value, Source: v.Source}}, v.Overrides...)}
+			written := Sourced{Key: v.Key, Value: v.Value, Source: v.Source}
+			*v = Sourced{v.Key, rendered, pin.Pos.String(), append([]Sourced{written}, v.Overrides...)}
 		} else if sent && rendered != v.Value {
 			v.Value, v.Source = rendered, v.Source+", written as "+v.Value
 		}

@@ -30,7 +30,8 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 		}
 		switch {
 		case !path.IsAbs(key) || key != path.Clean(key) || key == "/" || strings.ContainsFunc(key, unicode.IsControl):
-			r.errorf(n.Pos, "%q is not the path of a file", key).Fix(`Give it in full, without . or .., as in [service.files."/run/secrets/db"].`)
+			r.errorf(n.Pos, "%q is not the path of a file", key).
+				Fix(`Give it in full, without . or .., as in [service.files."/run/secrets/db"].`)
 		case at.service != nil && strings.Contains(key, ":"):
 			r.errorf(n.Pos, "Docker cannot mount a file whose path has a colon").Fix("Choose another path.")
 		case parent != "":
@@ -40,7 +41,8 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 		}
 		switch {
 		case n.Has("content") == n.Has("source"):
-			r.errorf(n.Pos, "a file needs either content or source").Fix("content is text with references; source is a file of the tree, taken as it is.")
+			r.errorf(n.Pos, "a file needs either content or source").
+				Fix("content is text with references; source is a file of the tree, taken as it is.")
 		case n.Has("content"):
 			f.Content, _ = r.expand(string(written.Content), n.At("content"), at)
 			if privateKey.MatchString(string(f.Content)) {
@@ -48,14 +50,16 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 			}
 		default:
 			var err error
-			if f.Bytes, err = r.tree.ReadFile(written.Source); err != nil {
+			f.Bytes, err = r.tree.ReadFile(written.Source)
+			if err != nil {
 				r.errorf(n.At("source"), "%s %v", written.Source, err).Fix(tree.FileHint)
 			}
 		}
 		switch {
 		case n.Has("mode"):
 			mode, err := strconv.ParseUint(strings.TrimPrefix(string(written.Mode), "0o"), 8, 9)
-			if f.Mode = fs.FileMode(mode); err != nil {
+			f.Mode = fs.FileMode(mode)
+			if err != nil {
 				r.errorf(n.At("mode"), "mode cannot be %s", written.Mode).Fix(`Write it in octal, as in "0440".`)
 			}
 		case at.service != nil:
@@ -66,7 +70,8 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 			f.Mode = 0o644
 		}
 		if n.Has("owner") && !ownerPattern.MatchString(f.Owner) {
-			r.errorf(n.At("owner"), "owner cannot be %q", f.Owner).Fix(`Write user or user:group, as in "999:999". Names are those of the VM, not of a container.`)
+			r.errorf(n.At("owner"), "owner cannot be %q", f.Owner).
+				Fix(`Write user or user:group, as in "999:999". Names are those of the VM, not of a container.`)
 		}
 		files = append(files, f)
 	}

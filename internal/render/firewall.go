@@ -42,7 +42,9 @@ func (r *renderer) readFirewall(v *vm) {
 	for _, name := range slices.Sorted(maps.Keys(v.in.Firewall)) {
 		n, in := v.node.Get("firewall", name), v.in.Firewall[name]
 		action, direction := cmp.Or(in.Action, "allow"), cmp.Or(in.Direction, "in")
-		traffic, sources, destinations := r.readTraffic(n, in), r.readAddresses(n, "source", in.Source), r.readAddresses(n, "destination", in.Destination)
+		traffic := r.readTraffic(n, in)
+		sources := r.readAddresses(n, "source", in.Source)
+		destinations := r.readAddresses(n, "destination", in.Destination)
 		if action == "allow" && direction == "in" {
 			r.checkGroupRule(n, in)
 			for _, t := range traffic {
@@ -54,15 +56,19 @@ func (r *renderer) readFirewall(v *vm) {
 			continue
 		}
 		r.needSSH(n.Pos, "a rule on the host")
-		if direction == "out" && !n.Has("destination") && slices.ContainsFunc(sources, func(p netip.Prefix) bool { return p.Bits() > 0 && !p.Contains(v.PrivateIP) }) {
-			r.errorf(n.At("source"), "what goes out of %s has its own address as source", v.Name).Fix("To say where it goes, write destination.")
+		excludesVM := func(p netip.Prefix) bool { return p.Bits() > 0 && !p.Contains(v.PrivateIP) }
+		if direction == "out" && !n.Has("destination") && slices.ContainsFunc(sources, excludesVM) {
+			r.errorf(n.At("source"), "what goes out of %s has its own address as source", v.Name).
+				Fix("To say where it goes, write destination.")
 		}
 		r.ruleAt[n.Pos.String()] = n.Pos
 		for _, t := range traffic {
 			for _, t.Source = range sources {
 				for _, to := range destinations {
 					if !t.Source.IsValid() || !to.IsValid() || t.Source.Addr().Is4() == to.Addr().Is4() {
-						v.HostRules = append(v.HostRules, resource.HostRule{Action: action, Direction: direction, Traffic: t, Destination: to, Cause: n.Pos.String()})
+						v.HostRules = append(v.HostRules, resource.HostRule{
+							Action: action, Direction: direction, Traffic: t, Destination: to, Cause: n.Pos.String(),
+						})
 					}
 				}
 			}

@@ -45,13 +45,16 @@ func (r *renderer) readInstallation() {
 	in, n, c := r.settings.Controller, r.overlay.Get("controller"), &r.env.Controller
 	c.SHA256 = strings.ToLower(strings.TrimPrefix(in.SHA256, "sha256:"))
 	if n.Has("version") {
-		if c.Version = "v" + strings.TrimPrefix(in.Version, "v"); !releaseTag.MatchString(in.Version) {
+		c.Version = "v" + strings.TrimPrefix(in.Version, "v")
+		if !releaseTag.MatchString(in.Version) {
 			r.errorf(n.At("version"), "version cannot be %q", in.Version).Fix(`Name a release, such as "v0.3.1".`)
 		} else if v, err := semver.NewVersion(c.Version); err == nil && v.LessThan(semver.MustParse(resource.OldestController)) {
-			r.errorf(n.At("version"), "orca cannot work with controller %s", c.Version).Fix("Name %s or a later release.", resource.OldestController)
+			r.errorf(n.At("version"), "orca cannot work with controller %s", c.Version).
+				Fix("Name %s or a later release.", resource.OldestController)
 		}
 	}
-	if c.Binary = in.Binary; n.Has("binary") && !path.IsAbs(in.Binary) {
+	c.Binary = in.Binary
+	if n.Has("binary") && !path.IsAbs(in.Binary) {
 		c.Binary = r.treePath(in.Binary, n.At("binary"))
 	}
 	switch {
@@ -59,7 +62,8 @@ func (r *renderer) readInstallation() {
 		r.errorf(n.At("sha256"), "sha256 is not 64 hex digits").Fix("Paste what sha256sum prints for the controller's binary.")
 	case n.Has("binary"):
 	case n.Has("version") && !n.Has("sha256"):
-		r.errorf(n.At("version"), "a download needs its sha256").Fix("Add what sha256sum prints for that release's orca-linux-x86_64, or name a local copy in binary.")
+		r.errorf(n.At("version"), "a download needs its sha256").
+			Fix("Add what sha256sum prints for that release's orca-linux-x86_64, or name a local copy in binary.")
 	case n.Has("sha256") && !n.Has("version"):
 		r.errorf(n.At("sha256"), "sha256 needs a version, or a binary").Fix(`Add version = "v0.3.1", or whichever it is.`)
 	}
@@ -74,7 +78,8 @@ func (r *renderer) readACMEDirectory() {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(address, " \"\\"):
-		r.errorf(at, "acme_directory is not an https URL").Fix(`Write "https://acme-staging-v02.api.letsencrypt.org/directory", or your CA's.`)
+		r.errorf(at, "acme_directory is not an https URL").
+			Fix(`Write "https://acme-staging-v02.api.letsencrypt.org/directory", or your CA's.`)
 	case !r.env.Installs():
 		r.errorf(at, "acme_directory is for a controller that orca installs").
 			Fix("Add [ssh] and version, or set ORCA_ACME_DIRECTORY for the controller yourself.")
@@ -86,7 +91,8 @@ func (r *renderer) readRegistries() {
 	for _, host := range slices.Sorted(maps.Keys(r.settings.Registry)) {
 		in, n := r.settings.Registry[host], r.overlay.Get("registry", host)
 		if u, err := url.Parse("//" + host); err != nil || u.Host != host || !namePattern.MatchString(u.Hostname()) {
-			r.errorf(n.Pos, "%q is not the host of a registry", host).Fix(`Write it as image names do, in quotes: [registry."registry.example.com"].`)
+			r.errorf(n.Pos, "%q is not the host of a registry", host).
+				Fix(`Write it as image names do, in quotes: [registry."registry.example.com"].`)
 		}
 		out := resource.Registry{Host: host, Mirror: in.Mirror, CA: in.CA}
 		out.Username, _ = r.expand(string(in.Username), n.At("username"), scope{secrets: true})
@@ -104,7 +110,9 @@ func (r *renderer) readRegistries() {
 		if block, _ := pem.Decode([]byte(out.CA)); n.Has("ca") && (block == nil || privateKey.MatchString(out.CA)) {
 			r.errorf(n.At("ca"), "ca is not a certificate").Fix("Name a PEM file of the tree that holds certificates only.")
 		}
-		if u, err := url.Parse(in.Mirror); n.Has("mirror") && (err != nil || u.Host == "" || u.User != nil || !strings.HasPrefix(u.Scheme, "http")) {
+		u, err := url.Parse(in.Mirror)
+		isURL := err == nil && u.Host != "" && u.User == nil && strings.HasPrefix(u.Scheme, "http")
+		if n.Has("mirror") && !isURL {
 			r.errorf(n.At("mirror"), "mirror is not a URL").Fix(`Write "https://mirror.example.com", without credentials.`)
 		}
 		r.env.Registries = append(r.env.Registries, out)
@@ -127,8 +135,10 @@ func (r *renderer) profileOf(v *tree.Node) (name string, profile *tree.Node) {
 	}
 	expanded, _ := r.expand(v.Get("profile").Text, v.At("profile"), scope{})
 	name = string(expanded)
-	if profile = r.overlay.Get("profile", name); profile == nil {
-		r.errorf(v.At("profile"), "%s has no [profile.%s]", tree.OverlayFile(r.env.Name), name).Fix("%s", diag.Suggest(name, r.overlay.Get("profile").Keys()))
+	profile = r.overlay.Get("profile", name)
+	if profile == nil {
+		r.errorf(v.At("profile"), "%s has no [profile.%s]", tree.OverlayFile(r.env.Name), name).
+			Fix("%s", diag.Suggest(name, r.overlay.Get("profile").Keys()))
 	}
 	return name, profile.Without("concurrency")
 }
@@ -139,7 +149,8 @@ func (r *renderer) readProfiles() {
 		members := slices.DeleteFunc(slices.Collect(maps.Values(r.vms)), func(v *vm) bool { return v.Profile != name })
 		n := r.overlay.Get("profile", name)
 		if len(members) == 0 && len(r.tree.Unreadable) == 0 {
-			r.errorf(n.Pos, "[profile.%s] matches no VM of this environment", name).Fix("Set profile = %q in one, or remove the table.", name)
+			r.errorf(n.Pos, "[profile.%s] matches no VM of this environment", name).
+				Fix("Set profile = %q in one, or remove the table.", name)
 		}
 		if !n.Has("concurrency") {
 			continue
@@ -148,7 +159,8 @@ func (r *renderer) readProfiles() {
 		digits, percent := strings.CutSuffix(string(text), "%")
 		limit, err := strconv.Atoi(strings.TrimSpace(digits))
 		if err != nil || limit < 1 || percent && limit > 100 {
-			r.errorf(n.At("concurrency"), "concurrency cannot be %q", text).Fix(`Give a number of VMs, such as 1, or a share of them, such as "25%%".`)
+			r.errorf(n.At("concurrency"), "concurrency cannot be %q", text).
+				Fix(`Give a number of VMs, such as 1, or a share of them, such as "25%%".`)
 		}
 		if percent {
 			limit = (limit*len(members) + 99) / 100
@@ -167,7 +179,8 @@ func (r *renderer) checkSSHAccess(v *vm) {
 	}
 	refuse := func(rule *resource.HostRule) {
 		if rule != nil {
-			r.errorf(r.ruleAt[rule.Cause], "this rule would cut off orca's own SSH to %s", v.Name).Fix("Leave port %d out of it, or narrow its addresses.", ssh.Port)
+			r.errorf(r.ruleAt[rule.Cause], "this rule would cut off orca's own SSH to %s", v.Name).
+				Fix("Leave port %d out of it, or narrow its addresses.", ssh.Port)
 		}
 	}
 	var from netip.Addr // unknown, if it is the operator's
@@ -177,12 +190,16 @@ func (r *renderer) checkSSHAccess(v *vm) {
 	}
 	refuse(resource.Blocker(v.HostRules, "in", from, v.PrivateIP, ssh.Port))
 	admits := slices.ContainsFunc(v.rules, func(rule rule) bool {
-		return rule.Protocol == "tcp" && (rule.To == 0 || rule.From <= ssh.Port && ssh.Port <= rule.To) && (!from.IsValid() || rule.Source.Contains(from))
+		coversPort := rule.To == 0 || rule.From <= ssh.Port && ssh.Port <= rule.To
+		coversSource := !from.IsValid() || rule.Source.Contains(from)
+		return rule.Protocol == "tcp" && coversPort && coversSource
 	})
 	if r.env.Cloud != nil && !admits {
-		r.warnf(v.node.Pos, "no rule lets orca's SSH in to %s", v.Name).Fix("Add [vm.firewall.ssh], with ports = [%d] and the jump VM or your own network as source.", ssh.Port)
+		r.warnf(v.node.Pos, "no rule lets orca's SSH in to %s", v.Name).
+			Fix("Add [vm.firewall.ssh], with ports = [%d] and the jump VM or your own network as source.", ssh.Port)
 	}
 	if r.env.Cloud != nil && v.Name == ssh.Jump && !v.PublicIP {
-		r.warnf(r.overlay.At("ssh", "jump"), "the jump VM %s has no public address", v.Name).Fix("It can be reached only from its own network.")
+		r.warnf(r.overlay.At("ssh", "jump"), "the jump VM %s has no public address", v.Name).
+			Fix("It can be reached only from its own network.")
 	}
 }

@@ -104,8 +104,10 @@ func vmText(vm resource.VM) string {
 		} `toml:"vm"`
 	}
 	o := &out.VM
-	o.Name, o.Flavor, o.Image, o.PrivateIP, o.PublicIP, o.RootGB = vm.Name, vm.Flavor, vm.Image, vm.PrivateIP.String(), vm.PublicIP, vm.RootGB
-	if o.Role = "agent"; vm.Master {
+	o.Name, o.Flavor, o.Image, o.RootGB = vm.Name, vm.Flavor, vm.Image, vm.RootGB
+	o.PrivateIP, o.PublicIP = vm.PrivateIP.String(), vm.PublicIP
+	o.Role = "agent"
+	if vm.Master {
 		o.Role = "master"
 	}
 	o.Volumes, o.Firewall = map[string]volume{}, map[string]*rule{}
@@ -185,7 +187,7 @@ func replaceFolder(parent *os.Root, name string, files []File) error {
 	}
 	for _, e := range entries {
 		// Reading a file costs a fraction of deleting it and making it again.
-		if text, wanted := missing[e.Name()]; wanted && holds(folder, e, text) {
+		if text, wanted := missing[e.Name()]; wanted && hasContent(folder, e, text) {
 			delete(missing, e.Name())
 		} else if below[e.Name()] == nil {
 			if err := folder.RemoveAll(e.Name()); err != nil {
@@ -206,8 +208,8 @@ func replaceFolder(parent *os.Root, name string, files []File) error {
 	return nil
 }
 
-// holds reports whether an entry of the folder is a regular file with that text.
-func holds(folder *os.Root, e fs.DirEntry, text string) bool {
+// hasContent reports whether an entry of the folder is a regular file with that text.
+func hasContent(folder *os.Root, e fs.DirEntry, text string) bool {
 	if !e.Type().IsRegular() {
 		return false
 	}

@@ -42,8 +42,11 @@ func (r *renderer) readSelection() {
 	r.decodeTables(func(table string) bool { return table == "env" })
 	env := &r.settings.Env
 	r.env.Local, r.env.RequireDigests = env.Local, env.RequireDigests
-	if r.overlay.Has("env", "cluster") && r.checkName(r.overlay.At("env", "cluster"), "a cluster", env.Cluster) {
-		r.env.Cluster = env.Cluster
+	if r.overlay.Has("env", "cluster") {
+		valid := r.checkName(r.overlay.At("env", "cluster"), "a cluster", env.Cluster)
+		if valid {
+			r.env.Cluster = env.Cluster
+		}
 	}
 
 	known := slices.Clone(r.tree.Folders)
@@ -55,7 +58,8 @@ func (r *renderer) readSelection() {
 	}
 	for i, name := range env.Include {
 		if !slices.Contains(known, name) && !r.tree.Unreadable[name] {
-			r.errorf(r.overlay.ItemAt(i, "env", "include"), "include %q matches no folder of manifests/ and no VM", name).Fix("%s", diag.Suggest(name, known))
+			r.errorf(r.overlay.ItemAt(i, "env", "include"), "include %q matches no folder of manifests/ and no VM", name).
+				Fix("%s", diag.Suggest(name, known))
 			continue
 		}
 		r.machines[r.placed(name)] = true
@@ -80,7 +84,8 @@ func (r *renderer) readSettings() {
 	for _, name := range r.overlay.Get("vars").Keys() {
 		r.valueAt(r.overlay.Get("vars", name), scope{})
 		if slices.Contains([]string{"include", "exclude", "ingress_image", "require_digests"}, name) && !r.overlay.Has("env", name) {
-			r.warnf(r.overlay.At("vars", name), "%q is a key of [env], but stands in [vars]", name).Fix("Move it there, or give the variable another name.")
+			r.warnf(r.overlay.At("vars", name), "%q is a key of [env], but stands in [vars]", name).
+				Fix("Move it there, or give the variable another name.")
 		}
 	}
 	r.decodeTables(func(table string) bool {
@@ -94,7 +99,8 @@ func (r *renderer) readSettings() {
 			r.settings.Cloud, r.settings.DNS, r.settings.SSH = nil, nil, nil
 		case table != "ssh" && !r.overlay.Has("env", "cluster"):
 			r.errorf(r.overlay.At(table), "[%s] needs a cluster name", table).
-				Fix(`Set cluster = "<platform>-%s" under [env]. It marks all that this environment owns, so it must never change.`, r.env.Name)
+				Fix(`Set cluster = "<platform>-%s" under [env]. `+
+					`It marks all that this environment owns, so it must never change.`, r.env.Name)
 		}
 	}
 	r.env.Controller = resource.Controller{
@@ -102,7 +108,8 @@ func (r *renderer) readSettings() {
 		Timeout: r.duration(r.settings.Controller.Timeout, "timeout", 15*time.Minute),
 	}
 	if c := r.env.Controller; c.Timeout <= c.Settle {
-		r.errorf(r.overlay.At("controller", "timeout"), "no service can settle for %s within a timeout of %s", c.Settle, c.Timeout).Fix("Make timeout longer than settle.")
+		r.errorf(r.overlay.At("controller", "timeout"), "no service can settle for %s within a timeout of %s", c.Settle, c.Timeout).
+			Fix("Make timeout longer than settle.")
 	}
 	r.readSecretSource()
 	r.readCloud()
@@ -127,13 +134,16 @@ func (r *renderer) duration(text, key string, otherwise time.Duration) time.Dura
 func (r *renderer) readSecretSource() {
 	s := r.settings.Secrets
 	if !r.overlay.Has("secrets", "file") {
-		r.env.Secrets = resource.SecretSource{Project: s.Project, Environment: cmp.Or(s.Environment, r.env.Name), Path: path.Join("/", s.Path)}
+		r.env.Secrets = resource.SecretSource{
+			Project: s.Project, Environment: cmp.Or(s.Environment, r.env.Name), Path: path.Join("/", s.Path),
+		}
 		return
 	}
 	r.env.Secrets.File = r.treePath(s.File, r.overlay.At("secrets", "file"))
 	for _, key := range []string{"project", "environment", "path"} {
 		if r.overlay.Has("secrets", key) {
-			r.errorf(r.overlay.At("secrets", key), "%s is for Infisical, but the secrets come from a file", key).Fix("Remove %s, or file.", key)
+			r.errorf(r.overlay.At("secrets", key), "%s is for Infisical, but the secrets come from a file", key).
+				Fix("Remove %s, or file.", key)
 		}
 	}
 }
@@ -163,7 +173,8 @@ func (r *renderer) readCloud() {
 	for i, key := range c.SSHKeys {
 		key = strings.TrimSpace(key)
 		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key)); err != nil || strings.Contains(key, "\n") {
-			r.errorf(r.overlay.ItemAt(i, "cloud", "ssh_keys"), "this is not an SSH public key").Fix("Paste the one line of a .pub file, which starts with ssh-ed25519 or the like.")
+			r.errorf(r.overlay.ItemAt(i, "cloud", "ssh_keys"), "this is not an SSH public key").
+				Fix("Paste the one line of a .pub file, which starts with ssh-ed25519 or the like.")
 		}
 		r.env.Cloud.SSHKeys = append(r.env.Cloud.SSHKeys, key)
 	}

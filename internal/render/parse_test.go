@@ -13,7 +13,8 @@ func FuzzReferences(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		var raw, literal strings.Builder
 		for p := range scan(text) {
-			if raw.WriteString(p.raw); p.raw == "" || p.literal == "" && p.ref == "" && p.fault == "" {
+			raw.WriteString(p.raw)
+			if p.raw == "" || p.literal == "" && p.ref == "" && p.fault == "" {
 				t.Fatalf("empty piece %+v", p)
 			}
 		}

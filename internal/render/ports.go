@@ -40,12 +40,16 @@ func (b binding) covers(ip netip.Addr) bool {
 // the three parts were given, or 0 if the text is not of that form.
 func parseBinding(s string) (b binding, parts int) {
 	s, protocol, hasProtocol := strings.Cut(s, "/")
-	if b.protocol = cmp.Or(strings.ToLower(protocol), "tcp"); hasProtocol && protocol == "" || b.protocol != "tcp" && b.protocol != "udp" {
+	b.protocol = cmp.Or(strings.ToLower(protocol), "tcp")
+	known := b.protocol == "tcp" || b.protocol == "udp"
+	if hasProtocol && protocol == "" || !known {
 		return binding{}, 0
 	}
 	fields := strings.Split(s, ":")
-	if parts = len(fields); parts == 3 {
-		if b.ip, _ = netip.ParseAddr(fields[0]); !b.ip.IsValid() {
+	parts = len(fields)
+	if parts == 3 {
+		b.ip, _ = netip.ParseAddr(fields[0])
+		if !b.ip.IsValid() {
 			return binding{}, 0
 		}
 	}

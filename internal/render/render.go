@@ -23,9 +23,10 @@ func Environment(t *tree.Tree, name string) (*resource.Environment, diag.List) {
 	for _, other := range t.Envs {
 		if other != name && r.ownsObjects() {
 			peer := newRenderer(t, other)
-			if peer.overlay = t.Overlay(other, &peer.problems); peer.overlay != nil {
+			peer.overlay = t.Overlay(other, &peer.problems)
+			if peer.overlay != nil {
 				peer.readSelection()
-				r.sharesCluster(peer)
+				r.checkSharedCluster(peer)
 			}
 		}
 	}
@@ -75,7 +76,8 @@ func newRenderer(t *tree.Tree, name string) *renderer {
 }
 
 func (r *renderer) render() {
-	if r.overlay = r.tree.Overlay(r.env.Name, &r.problems); r.overlay == nil {
+	r.overlay = r.tree.Overlay(r.env.Name, &r.problems)
+	if r.overlay == nil {
 		return
 	}
 	r.pins, r.pinsNode = r.tree.Pins(r.env.Name, &r.problems)

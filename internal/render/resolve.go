@@ -58,7 +58,8 @@ func (r *renderer) valueOf(p piece, at diag.Pos, in scope) (resource.Text, bool)
 	case p.fault != "":
 		no = &refusal{p.fault, p.hint}
 	case p.ref != "":
-		if value, no = r.resolve(p.ref, at, in); no != nil && no.summary != "" {
+		value, no = r.resolve(p.ref, at, in)
+		if no != nil && no.summary != "" {
 			no.summary = p.raw + " " + no.summary
 		}
 	}
@@ -93,7 +94,8 @@ func (r *renderer) resolve(ref string, at diag.Pos, in scope) (resource.Text, *r
 		if name == "name" || name == "cluster" {
 			return resource.Text(r.env.Name), nil
 		}
-		return "", &refusal{"does not exist", "There are ${env.name} and ${env.cluster}. The variables of the process are never read. " + escapeHint}
+		return "", &refusal{"does not exist",
+			"There are ${env.name} and ${env.cluster}. The variables of the process are never read. " + escapeHint}
 	case "vm":
 		return r.resolveVM(name, at, in)
 	}
@@ -132,7 +134,9 @@ func resolveSecret(name string, in scope) (resource.Text, *refusal) {
 	case filtered && filter != "url":
 		return "", &refusal{"has an unknown filter", "The only filter is |url."}
 	case !in.secrets:
-		return "", &refusal{"cannot be used here", "Secrets go in env values, file contents, credentials and cluster.toml.tmpl. Pass it in env, and let the container read it there."}
+		return "", &refusal{"cannot be used here",
+			"Secrets go in env values, file contents, credentials and cluster.toml.tmpl. " +
+				"Pass it in env, and let the container read it there."}
 	}
 	return resource.Hole{Secret: name, URL: filtered}.Text(), nil
 }
@@ -148,13 +152,15 @@ func (r *renderer) resolveVM(ref string, at diag.Pos, in scope) (resource.Text, 
 		return "", &refusal{"does not exist", "A VM has ${vm.NAME.private_ip} and ${vm.NAME.public_ip}."}
 	}
 	if attribute == "public_ip" && !in.publicIPs {
-		return "", &refusal{"cannot be used here", "It is unknown until the VM exists, so it goes only in env, cmd, file contents and templates."}
+		return "", &refusal{"cannot be used here",
+			"It is unknown until the VM exists, so it goes only in env, cmd, file contents and templates."}
 	}
 	if r.env.Local {
 		return "127.0.0.1", nil
 	}
 	if name == "self" {
-		if name = in.vm; name == "" {
+		name = in.vm
+		if name == "" {
 			return "", &refusal{"has no VM here", "Name the VM."}
 		}
 	} else {
@@ -190,7 +196,8 @@ func (r *renderer) vmNamed(name string) (*vm, *refusal) {
 	case r.tree.Unreadable[name]:
 		return nil, &refusal{}
 	case r.machines[name]:
-		return nil, &refusal{"needs the address of " + name + ", which has no file in vms/", "Describe the machine in vms/" + name + ".toml, or write the address out."}
+		return nil, &refusal{"needs the address of " + name + ", which has no file in vms/",
+			"Describe the machine in vms/" + name + ".toml, or write the address out."}
 	}
 	return nil, &refusal{"names a VM that this environment does not have", diag.Suggest(name, slices.Collect(maps.Keys(r.vms)))}
 }
@@ -204,7 +211,8 @@ func (r *renderer) resolveService(ref string, at diag.Pos, in scope) (resource.T
 		return "", &refusal{"does not exist", "A service has .host, .port and .address, and .address:465 for another of its ports."}
 	}
 	if !in.services {
-		return "", &refusal{"cannot be used here", "The way to a service depends on who asks, so it goes only in env, cmd, file contents and cluster.toml.tmpl."}
+		return "", &refusal{"cannot be used here",
+			"The way to a service depends on who asks, so it goes only in env, cmd, file contents and cluster.toml.tmpl."}
 	}
 	target, no := r.serviceNamed(name)
 	if no != nil {
@@ -213,7 +221,8 @@ func (r *renderer) resolveService(ref string, at diag.Pos, in scope) (resource.T
 	port := int(target.Port)
 	if m[2] != "" {
 		var ok bool
-		if port, ok = parsePort(m[2]); !ok {
+		port, ok = parsePort(m[2])
+		if !ok {
 			return "", &refusal{"has no valid port", "Ports go from 1 to 65535."}
 		}
 	}
@@ -221,7 +230,8 @@ func (r *renderer) resolveService(ref string, at diag.Pos, in scope) (resource.T
 		if target.node.Has("port") {
 			return "", &refusal{}
 		}
-		return "", &refusal{"needs a port, and " + name + " has none", "Set port in " + target.node.Pos.File + ", or name one, as in .address:8080."}
+		return "", &refusal{"needs a port, and " + name + " has none",
+			"Set port in " + target.node.Pos.File + ", or name one, as in .address:8080."}
 	}
 	host, port, no := r.reach(target, port, at, in)
 	switch {

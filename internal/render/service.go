@@ -54,7 +54,8 @@ func (r *renderer) selectServices() {
 		patch := r.overlay.Get("service", string(name))
 		for _, layer := range []*tree.Node{patch, r.overlay.Get("defaults")} {
 			if layer.Has("name") {
-				r.errorf(layer.At("name"), "an overlay cannot name a service").Fix("Remove name. A service with another name is another service, with an empty volume.")
+				r.errorf(layer.At("name"), "an overlay cannot name a service").
+					Fix("Remove name. A service with another name is another service, with an empty volume.")
 			}
 		}
 		def.Node = tree.Patch(tree.Merge(r.overlay.Get("defaults").Without("name"), def.Node), patch.Without("name"), &r.problems)
@@ -63,7 +64,8 @@ func (r *renderer) selectServices() {
 
 	for i, pattern := range env.Exclude {
 		if !matched[i] && !r.tree.Unreadable[pattern] {
-			r.errorf(r.overlay.ItemAt(i, "env", "exclude"), "exclude %q matches no included service", pattern).Fix("%s", diag.Suggest(pattern, included))
+			r.errorf(r.overlay.ItemAt(i, "env", "exclude"), "exclude %q matches no included service", pattern).
+				Fix("%s", diag.Suggest(pattern, included))
 		}
 	}
 	for _, name := range r.overlay.Get("service").Keys() {
@@ -91,21 +93,25 @@ func (r *renderer) readService(def tree.Definition, machine string) *service {
 	s := &service{node: def.Node, machine: machine}
 	decode(r, def, "service", scope{vm: machine}, &s.in)
 	s.Spec, s.InitOnly = s.in.Spec, s.in.InitOnly
-	if s.Protect = s.Volume != nil; s.in.Protect != nil {
+	s.Protect = s.Volume != nil
+	if s.in.Protect != nil {
 		s.Protect = *s.in.Protect
 	}
 	r.checkName(s.node.At("name"), "a service", s.Name)
 
 	lacks := func(path ...string) bool {
 		for i := range path {
-			if n := s.node.Get(path[:i+1]...); slices.Contains(def.Meant, path[i]) || n != nil && (n.Kind != tree.Table || i == len(path)-1) {
+			n := s.node.Get(path[:i+1]...)
+			written := n != nil && (n.Kind != tree.Table || i == len(path)-1)
+			if written || slices.Contains(def.Meant, path[i]) {
 				return false
 			}
 		}
 		return true
 	}
 	if lacks("image") && lacks("build") && lacks("module") {
-		r.errorf(s.node.Pos, "service %q has no image", s.Name).Fix(`Set image, build or module. Until there is an image, image = "placeholder" holds the service back.`)
+		r.errorf(s.node.Pos, "service %q has no image", s.Name).
+			Fix(`Set image, build or module. Until there is an image, image = "placeholder" holds the service back.`)
 	}
 	if lacks("placement", "node") {
 		r.errorf(s.node.Pos, "service %q has no placement.node", s.Name).Fix("Add placement = { node = %q }.", def.Folder)
@@ -114,7 +120,8 @@ func (r *renderer) readService(def tree.Definition, machine string) *service {
 			Fix("Set it to %q, or move the file. To run a folder on another VM in one environment, use place under [env].", def.Folder)
 	}
 	if lacks("resources", "memory") {
-		r.errorf(s.node.Pos, "service %q has no resources.memory", s.Name).Fix(`Add resources = { memory = "256Mi" }, so that it cannot starve its neighbours.`)
+		r.errorf(s.node.Pos, "service %q has no resources.memory", s.Name).
+			Fix(`Add resources = { memory = "256Mi" }, so that it cannot starve its neighbours.`)
 	}
 
 	r.readImage(s)
@@ -138,7 +145,8 @@ func (r *renderer) place(s *service) {
 		r.checkName(s.node.At("network"), "a network or a machine", s.Network)
 	}
 	if s.Network == s.Name {
-		r.warnf(s.node.At("network"), "the service and its network are both named %q", s.Name).Fix("The controller is known to lose such services. Rename one of the two.")
+		r.warnf(s.node.At("network"), "the service and its network are both named %q", s.Name).
+			Fix("The controller is known to lose such services. Rename one of the two.")
 	}
 	for i, alias := range s.Aliases {
 		r.checkName(s.node.ItemAt(i, "aliases"), "an alias", alias)
@@ -146,8 +154,10 @@ func (r *renderer) place(s *service) {
 	if !slices.Contains(s.Aliases, s.Name) {
 		s.Aliases = append([]string{s.Name}, s.Aliases...)
 	}
-	if s.RestartPolicy = cmp.Or(s.RestartPolicy, "unless-stopped"); !restartPolicy.MatchString(s.RestartPolicy) {
-		r.errorf(s.node.At("restart_policy"), "restart_policy cannot be %q", s.RestartPolicy).Fix("Choose from no, always, unless-stopped, on-failure and on-failure:<n>.")
+	s.RestartPolicy = cmp.Or(s.RestartPolicy, "unless-stopped")
+	if !restartPolicy.MatchString(s.RestartPolicy) {
+		r.errorf(s.node.At("restart_policy"), "restart_policy cannot be %q", s.RestartPolicy).
+			Fix("Choose from no, always, unless-stopped, on-failure and on-failure:<n>.")
 	}
 }
 
@@ -160,7 +170,8 @@ func (r *renderer) readMemory(s *service) {
 	at := s.node.At("resources", "memory")
 	switch memory, err := resource.ParseMemory(s.Resources.Memory); {
 	case err != nil:
-		r.errorf(at, "memory cannot be %q: %v", s.Resources.Memory, err).Fix("Write 512Mi, 1.5Gi or Docker's 512m (powers of 1024), or 300M or 1GB (powers of 1000).")
+		r.errorf(at, "memory cannot be %q: %v", s.Resources.Memory, err).
+			Fix("Write 512Mi, 1.5Gi or Docker's 512m (powers of 1024), or 300M or 1GB (powers of 1000).")
 	case memory == 0:
 		r.errorf(at, "a memory limit of 0 means no limit").Fix(`Give one, such as "256Mi".`)
 	default:
@@ -180,15 +191,18 @@ func (s *service) domainAt(i int) diag.Pos {
 
 func (r *renderer) readDomains(s *service) {
 	if s.node.Has("domain") && len(s.Domains) > 0 {
-		r.errorf(s.node.At("domains"), "the service has both domain (%s) and domains", s.node.At("domain")).Fix("Keep one. An overlay removes a key with unset.")
+		r.errorf(s.node.At("domains"), "the service has both domain (%s) and domains", s.node.At("domain")).
+			Fix("Keep one. An overlay removes a key with unset.")
 	}
 	normalised := func(domain string, at diag.Pos) string {
 		name, err := zone.Name(domain)
 		switch {
 		case strings.Contains(domain, "*"):
-			r.errorf(at, "the wildcard domain %q cannot get a certificate", domain).Fix("The controller proves each name over HTTP. List the names in domains.")
+			r.errorf(at, "the wildcard domain %q cannot get a certificate", domain).
+				Fix("The controller proves each name over HTTP. List the names in domains.")
 		case err != nil || strings.Contains(domain, "/"):
-			r.errorf(at, "%q is not a domain name", domain).Fix(`Write a name such as "www.example.com", with no scheme, port or path. An overlay removes one with unset.`)
+			r.errorf(at, "%q is not a domain name", domain).
+				Fix(`Write a name such as "www.example.com", with no scheme, port or path. An overlay removes one with unset.`)
 		}
 		return cmp.Or(name, domain)
 	}
@@ -217,15 +231,18 @@ func (r *renderer) readPorts(s *service) {
 		at := s.node.ItemAt(i, "extra_ports")
 		b, parts := parseBinding(text)
 		if parts < 2 {
-			r.errorf(at, "%q is not a port mapping", text).Fix(`Write "host:container" or "ip:host:container", with /udp where needed. The controller would skip it.`)
+			r.errorf(at, "%q is not a port mapping", text).
+				Fix(`Write "host:container" or "ip:host:container", with /udp where needed. The controller would skip it.`)
 			continue
 		}
 		if other := s.binding(b.container, b.protocol); other != nil {
-			r.errorf(at, "port %d/%s of the container is already published (%s)", b.container, b.protocol, other.at).Fix("The controller keeps one binding for each. Remove one.")
+			r.errorf(at, "port %d/%s of the container is already published (%s)", b.container, b.protocol, other.at).
+				Fix("The controller keeps one binding for each. Remove one.")
 			continue
 		}
 		if s.needsOwnBinding(b) {
-			r.warnf(at, "this displaces the binding by which the domain or probe reaches port %d", b.container).Fix("Use host_port = %d instead.", b.host)
+			r.warnf(at, "this displaces the binding by which the domain or probe reaches port %d", b.container).
+				Fix("Use host_port = %d instead.", b.host)
 		}
 		b.at, s.ExtraPorts[i] = at, strings.ToLower(text)
 		s.bindings = append(s.bindings, b)
@@ -249,8 +266,9 @@ func (r *renderer) checkPaths(s *service) {
 		rooted(route, s.node.ItemAt(i, "routes"), "a route")
 	}
 	for i, mount := range s.Mounts {
-		if parts := strings.Split(mount, ":"); len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[1]) || !path.IsAbs(parts[0]) && !namePattern.MatchString(parts[0]) {
-			r.errorf(s.node.ItemAt(i, "mounts"), "%q is not a mount", mount).Fix(`Write "/path/on/the/vm:/path/in/the/container", with :ro where needed. Nothing is copied to the VM.`)
+		if !isMount(mount) {
+			r.errorf(s.node.ItemAt(i, "mounts"), "%q is not a mount", mount).
+				Fix(`Write "/path/on/the/vm:/path/in/the/container", with :ro where needed. Nothing is copied to the VM.`)
 		}
 	}
 }
@@ -268,7 +286,8 @@ func (r *renderer) expandService(s *service) {
 		}
 	}
 	if s.Build != nil && hasURLPassword(s.Build.Repo) {
-		r.errorf(s.node.At("build", "repo"), "build.repo has a password in a URL").Fix("Give the master its own access to the repository, or build the image in CI.")
+		r.errorf(s.node.At("build", "repo"), "build.repo has a password in a URL").
+			Fix("Give the master its own access to the repository, or build the image in CI.")
 	}
 	in.secrets = true
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
@@ -276,7 +295,8 @@ func (r *renderer) expandService(s *service) {
 		s.Env[name], _ = r.expand(string(s.Env[name]), at, in)
 		r.checkVariable(s, name, at)
 	}
-	if s.Files = r.readFiles(s.node.Get("files"), s.in.Files, in); len(s.Files) > 0 && r.env.SSH != nil {
+	s.Files = r.readFiles(s.node.Get("files"), s.in.Files, in)
+	if len(s.Files) > 0 && r.env.SSH != nil {
 		if _, no := r.vmNamed(s.machine); no != nil {
 			r.refuse(s.node.At("files"), "a file", no)
 		}
@@ -284,8 +304,19 @@ func (r *renderer) expandService(s *service) {
 	for key, names := range map[string][]string{"plaintext": s.in.Plaintext, "init_only": s.InitOnly} {
 		for i, name := range names {
 			if !s.node.Has("env", name) {
-				r.errorf(s.node.ItemAt(i, key), "%s names %s, which is not in env", key, name).Fix("%s", diag.Suggest(name, s.node.Get("env").Keys()))
+				r.errorf(s.node.ItemAt(i, key), "%s names %s, which is not in env", key, name).
+					Fix("%s", diag.Suggest(name, s.node.Get("env").Keys()))
 			}
 		}
 	}
+}
+
+// isMount reports whether text is source:target[:options], the source being a path or the name of a volume.
+func isMount(text string) bool {
+	parts := strings.Split(text, ":")
+	if len(parts) < 2 || len(parts) > 3 {
+		return false
+	}
+	source, target := parts[0], parts[1]
+	return path.IsAbs(target) && (path.IsAbs(source) || namePattern.MatchString(source))
 }

@@ -26,7 +26,8 @@ type syntax interface {
 func (r *renderer) expandTemplate(file string, from diag.Pos, lang syntax, in scope) (_ resource.Text, failed map[int]bool, ok bool) {
 	var unreadable diag.List
 	text, ok := r.tree.ReadText(file, from, &unreadable)
-	if r.adopt(unreadable); !ok {
+	r.adopt(unreadable)
+	if !ok {
 		return "", nil, false
 	}
 	var out strings.Builder
@@ -47,7 +48,8 @@ func (r *renderer) expandTemplate(file string, from diag.Pos, lang syntax, in sc
 			failed[at.Line] = failed[at.Line] || !ok || no != nil
 			out.WriteString(string(quoted))
 		}
-		if at = at.After([]byte(p.raw)); out.Len() > 4*tree.MaxFileSize {
+		at = at.After([]byte(p.raw))
+		if out.Len() > 4*tree.MaxFileSize {
 			r.errorf(at, "the template grows past %d MiB", 4*tree.MaxFileSize>>20).Fix("Check the variables that it refers to.")
 			return "", nil, false
 		}

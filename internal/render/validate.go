@@ -18,7 +18,7 @@ func All(t *tree.Tree) ([]*resource.Environment, diag.List) {
 		r := newRenderer(t, name)
 		r.render()
 		for _, earlier := range renderers {
-			r.checkBeside(earlier)
+			r.checkAgainstPeer(earlier)
 		}
 		for _, p := range r.problems {
 			p.Envs = []string{name}
@@ -41,8 +41,8 @@ func All(t *tree.Tree) ([]*resource.Environment, diag.List) {
 // ownsObjects reports whether the environment marks anything with its cluster's name.
 func (r *renderer) ownsObjects() bool { return r.overlay.Has("cloud") || r.overlay.Has("dns", "zone") }
 
-// sharesCluster reports two environments with one mark, as when an overlay has been copied.
-func (r *renderer) sharesCluster(other *renderer) bool {
+// checkSharedCluster reports two environments with one mark, as when an overlay has been copied.
+func (r *renderer) checkSharedCluster(other *renderer) bool {
 	shared := r.env.Cluster == other.env.Cluster && r.ownsObjects() && other.ownsObjects()
 	if shared {
 		r.errorf(r.overlay.At("env", "cluster"), "cluster %q is also the cluster of %s", r.env.Cluster, other.env.Name).
@@ -51,9 +51,10 @@ func (r *renderer) sharesCluster(other *renderer) bool {
 	return shared
 }
 
-// checkBeside reports what two environments would fight over.
-func (r *renderer) checkBeside(other *renderer) {
-	if r.sharesCluster(other) {
+// checkAgainstPeer reports what two environments would fight over.
+func (r *renderer) checkAgainstPeer(other *renderer) {
+	shared := r.checkSharedCluster(other)
+	if shared {
 		return
 	}
 	theirs := map[resource.Address]string{}
@@ -64,7 +65,8 @@ func (r *renderer) checkBeside(other *renderer) {
 	}
 	for _, z := range r.env.Zones {
 		if i := slices.IndexFunc(z.Sets, func(s resource.RecordSet) bool { return theirs[s.Address()] != "" }); i >= 0 {
-			r.warnf(r.overlay.At("dns", "zone", z.Name), "%s also asks for %s (%s)", other.env.Name, z.Sets[i].Address(), theirs[z.Sets[i].Address()]).
+			address := z.Sets[i].Address()
+			r.warnf(r.overlay.At("dns", "zone", z.Name), "%s also asks for %s (%s)", other.env.Name, address, theirs[address]).
 				Fix("On one DNS server only the first to apply can own it. Give each environment its own names.")
 		}
 	}

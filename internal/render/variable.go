@@ -26,7 +26,8 @@ func (r *renderer) checkVariable(s *service, name string, at diag.Pos) {
 	case name == resource.AttemptVariable:
 		r.errorf(at, "%s is set by orca itself", name).Fix("Use another name.")
 	case strings.Contains(string(value), "${secrets."):
-		r.errorf(at, "the literal text ${secrets. cannot be sent in env").Fix("The controller would take it for a reference, and has no escape. Build the text inside the container.")
+		r.errorf(at, "the literal text ${secrets. cannot be sent in env").
+			Fix("The controller would take it for a reference, and has no escape. Build the text inside the container.")
 	}
 	if slices.Contains(s.in.Plaintext, name) {
 		return

@@ -58,7 +58,9 @@ func (r *renderer) readVMs() {
 	for _, v := range r.sortedVMs() {
 		r.readVM(v)
 		if other := byIP[v.PrivateIP]; other != nil && v.PrivateIP.IsValid() {
-			r.errorf(v.node.At("private_ip"), "%s is also the private address of %s (%s)", v.PrivateIP, other.Name, other.node.At("private_ip")).Fix("Give each VM its own.")
+			theirs := other.node.At("private_ip")
+			r.errorf(v.node.At("private_ip"), "%s is also the private address of %s (%s)", v.PrivateIP, other.Name, theirs).
+				Fix("Give each VM its own.")
 		}
 		byIP[v.PrivateIP] = v
 		switch {
@@ -74,7 +76,8 @@ func (r *renderer) readVMs() {
 	}
 	r.readProfiles()
 	if (r.env.Cloud != nil || r.env.Installs()) && r.master == nil && len(r.vms) > 0 && len(r.tree.Unreadable) == 0 {
-		r.errorf(r.overlay.At("env"), "no VM of this environment is the master").Fix(`Set role = "master" in one of %s.`, strings.Join(names, ", "))
+		r.errorf(r.overlay.At("env"), "no VM of this environment is the master").
+			Fix(`Set role = "master" in one of %s.`, strings.Join(names, ", "))
 	}
 	if name := r.settings.Env.Ingress; name != "" && !r.env.Local {
 		at := r.overlay.At("env", "ingress")
@@ -95,7 +98,8 @@ func (r *renderer) readVM(v *vm) {
 	v.Flavor, v.Image, v.PublicIP, v.Master, v.RootGB = in.Flavor, in.Image, in.PublicIP, in.Role == "master", in.RootGB
 
 	if v.node.Has("name") && in.Name != v.Name {
-		r.errorf(v.node.At("name"), "the VM is named %q, but its file is %s", in.Name, v.file).Fix(`Set name = %q, or rename the file.`, v.Name)
+		r.errorf(v.node.At("name"), "the VM is named %q, but its file is %s", in.Name, v.file).
+			Fix(`Set name = %q, or rename the file.`, v.Name)
 	} else if !hostname.MatchString(v.Name) || v.Name == "self" {
 		r.errorf(v.node.At("name"), "%q cannot be a hostname", v.Name).Fix("Rename the VM, with lower-case letters, digits and - only.")
 	}
@@ -117,7 +121,8 @@ func (r *renderer) readVM(v *vm) {
 		if n.Has("mount") {
 			volume.Mount = path.Clean(volume.Mount)
 			if !path.IsAbs(volume.Mount) || volume.Mount == "/" {
-				r.errorf(n.At("mount"), "a volume cannot be mounted at %q", volume.Mount).Fix(`Give an absolute path, such as "/var/lib/docker".`)
+				r.errorf(n.At("mount"), "a volume cannot be mounted at %q", volume.Mount).
+					Fix(`Give an absolute path, such as "/var/lib/docker".`)
 			} else if other, taken := mounts[volume.Mount]; taken {
 				r.errorf(n.At("mount"), "volume %s is mounted at %s too", other, volume.Mount).Fix("Give each volume its own path.")
 			}
@@ -142,14 +147,16 @@ func (r *renderer) readPrivateIP(v *vm, text string) {
 	case !cidr.Contains(ip):
 		r.errorf(at, "%s is outside the network %s (%s)", ip, cidr, r.overlay.At("cloud", "cidr")).Fix("Choose an address inside it.")
 	case ip == cidr.Addr() || ip == cidr.Addr().Next() || !cidr.Contains(ip.Next()):
-		r.errorf(at, "%s is reserved in %s", ip, cidr).Fix("The first address names the network, the second is its gateway, and the last is for broadcasts. Choose another.")
+		r.errorf(at, "%s is reserved in %s", ip, cidr).
+			Fix("The first address names the network, the second is its gateway, and the last is for broadcasts. Choose another.")
 	}
 }
 
 func (r *renderer) checkMemory(v *vm) {
 	ram, used := resource.FlavorMemory(v.Flavor), r.env.MemoryOn(v.Name)
 	if ram > 0 && used > ram {
-		r.warnf(v.node.At("flavor"), "the services on %s may use %s of memory, but %s has %s", v.Name, used.Rounded(), v.Flavor, ram.Rounded()).
+		r.warnf(v.node.At("flavor"), "the services on %s may use %s of memory, but %s has %s",
+			v.Name, used.Rounded(), v.Flavor, ram.Rounded()).
 			Fix("Lower their limits, move one, or choose a larger flavor.")
 	}
 }

@@ -48,12 +48,14 @@ func (s *service) needsOwnBinding(b binding) bool {
 func (s *service) publish(on *vm, b binding) (int, *refusal) {
 	if existing := s.binding(b.container, b.protocol); existing != nil {
 		if !existing.covers(on.PrivateIP) {
-			return 0, &refusal{fmt.Sprintf("needs port %d of %s, which is published on %s only (%s)", b.container, s.Name, existing.ip, existing.at),
+			summary := fmt.Sprintf("needs port %d of %s, which is published on %s only (%s)", b.container, s.Name, existing.ip, existing.at)
+			return 0, &refusal{summary,
 				"A port of a container has one binding. Remove that one, and it is published on the private address."}
 		}
 		return existing.host, nil
 	}
-	if b.derived = true; s.needsOwnBinding(b) {
+	b.derived = true
+	if s.needsOwnBinding(b) {
 		s.HostPort = resource.Port(b.host)
 	} else {
 		b.ip = on.PrivateIP
@@ -91,7 +93,8 @@ func (r *renderer) reach(target *service, port int, at diag.Pos, in scope) (stri
 	if port == 0 {
 		return there.PrivateIP.String(), 0, nil
 	}
-	if port, no = target.publish(there, target.privateBinding(port, at)); no != nil {
+	port, no = target.publish(there, target.privateBinding(port, at))
+	if no != nil {
 		return "", 0, no
 	}
 	if in.vm != target.machine && !in.tunnelled {
@@ -145,8 +148,10 @@ func (r *renderer) refuse(at diag.Pos, subject string, no *refusal) {
 func (r *renderer) readPublicPorts(s *service) (public []binding) {
 	for i, text := range s.in.PublicPorts {
 		b, parts := parseBinding(string(text))
-		if b.at = s.node.ItemAt(i, "public_ports"); parts == 0 || parts == 3 {
-			r.errorf(b.at, "%q is not a public port", text).Fix(`Write "25", "53/udp", or "2222:22" for port 22 of the container under the number 2222.`)
+		b.at = s.node.ItemAt(i, "public_ports")
+		if parts == 0 || parts == 3 {
+			r.errorf(b.at, "%q is not a public port", text).
+				Fix(`Write "25", "53/udp", or "2222:22" for port 22 of the container under the number 2222.`)
 			continue
 		}
 		public = append(public, b)
@@ -163,7 +168,8 @@ func (r *renderer) exposePort(s *service, home *vm, b binding) {
 		if b.protocol != "tcp" {
 			suffix += "-" + b.protocol
 		}
-		if front = r.addForwarder(s, suffix, b.at); front == nil {
+		front = r.addForwarder(s, suffix, b.at)
+		if front == nil {
 			return
 		}
 		inner := b
@@ -177,7 +183,8 @@ func (r *renderer) exposePort(s *service, home *vm, b binding) {
 	case no != nil:
 		r.refuse(b.at, "public_ports", no)
 	case host != b.host:
-		r.errorf(b.at, "port %d/%s of the container is already published as %d", b.container, b.protocol, host).Fix("The controller keeps one binding for each. Use one number.")
+		r.errorf(b.at, "port %d/%s of the container is already published as %d", b.container, b.protocol, host).
+			Fix("The controller keeps one binding for each. Use one number.")
 	}
 	on.open(b.protocol, b.host, anywhere(), b.at, front, nil)
 }
@@ -187,7 +194,8 @@ func (r *renderer) takeOverDomains(s *service) *service {
 	f := r.addForwarder(s, "", s.domainAt(0))
 	if f != nil {
 		f.Port = s.Port
-		f.Domain, f.Domains, f.Routes, f.StripPrefix, f.TLSCert, f.TLSKey = s.Domain, s.Domains, s.Routes, s.StripPrefix, s.TLSCert, s.TLSKey
+		f.Domain, f.Domains, f.Routes, f.StripPrefix = s.Domain, s.Domains, s.Routes, s.StripPrefix
+		f.TLSCert, f.TLSKey = s.TLSCert, s.TLSKey
 		s.Domain, s.Domains, s.Routes, s.StripPrefix, s.TLSCert, s.TLSKey = "", nil, nil, "", "", ""
 	}
 	return f
@@ -207,7 +215,8 @@ func (r *renderer) domainForwarder(s *service) *service {
 func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service {
 	if r.settings.Env.Ingress == "" {
 		r.errorf(at, "the internet cannot reach %s: %s has no public address", s.Name, s.machine).
-			Fix("Name a public VM as ingress under [env] in %s, or set public_ip = true in %s.", tree.OverlayFile(r.env.Name), r.vms[s.machine].file)
+			Fix("Name a public VM as ingress under [env] in %s, or set public_ip = true in %s.",
+				tree.OverlayFile(r.env.Name), r.vms[s.machine].file)
 		return nil
 	}
 	ingress := r.vms[r.placed(r.settings.Env.Ingress)]
@@ -220,7 +229,8 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 	f.Placement, f.Resources = &resource.Placement{Node: ingress.Name}, &resource.Resources{Memory: forwarderMemory}
 	f.Network, f.Aliases, f.RestartPolicy = ingress.Name, []string{f.Name}, "unless-stopped"
 	if other := r.services[f.Name]; other != nil {
-		r.errorf(at, "this needs a forwarder named %s, and there is already such a service (%s)", f.Name, other.node.At("name")).Fix("Rename that service, or remove the repeated entry.")
+		r.errorf(at, "this needs a forwarder named %s, and there is already such a service (%s)", f.Name, other.node.At("name")).
+			Fix("Rename that service, or remove the repeated entry.")
 		return nil
 	}
 	r.settleImage(f, r.overlay.At("env", "ingress_image"))

@@ -70,8 +70,10 @@ func (r *renderer) readZone(key string) {
 		file := path.Clean(r.settings.DNS.Zone[key].Template)
 		if text, failed, ok := r.expandTemplate(file, n.At("template"), new(zoneSyntax), scope{publicIPs: true}); ok {
 			var problems diag.List
+			z.Sets, problems = zone.Parse(name, file, text)
 			// Without the value of a reference, an $ORIGIN perhaps, nothing said of the records can be trusted.
-			if z.Sets, problems = zone.Parse(name, file, text); !slices.Contains(slices.Collect(maps.Values(failed)), true) {
+			anyFailed := slices.Contains(slices.Collect(maps.Values(failed)), true)
+			if !anyFailed {
 				r.adopt(problems)
 			}
 		}
@@ -107,7 +109,8 @@ func (r *renderer) deriveRecord(s *service, domain string, at diag.Pos, written 
 			Origin: resource.Origin{For: s.Name, Cause: at.String(), Held: s.Held != ""},
 		}, true
 	case written.Type != "A" || !slices.Equal(written.Records, []resource.Text{r.publicIP(v.Name, at)}):
-		r.errorf(at, "%s gets an A record for %s, but the template gives it another %s record (%s)", domain, v.Name, written.Type, written.Cause).
+		r.errorf(at, "%s gets an A record for %s, but the template gives it another %s record (%s)",
+			domain, v.Name, written.Type, written.Cause).
 			Fix("Remove that record: the one for a domain is derived.")
 	}
 	return resource.RecordSet{}, false
