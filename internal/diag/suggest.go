@@ -24,7 +24,9 @@ func Nearest(word string, candidates []string) string {
 func distance(word, candidate string) int {
 	d := levenshtein.Distance(word, candidate, nil)
 	letters := func(s string) []byte { return slices.Sorted(slices.Values([]byte(s))) }
-	if d == 2 && slices.Equal(letters(word), letters(candidate)) || d > 1 && d <= len(word) && len(word) > 2 && strings.HasPrefix(candidate, word) {
+	swapped := d == 2 && slices.Equal(letters(word), letters(candidate))
+	shortened := d > 1 && d <= len(word) && len(word) > 2 && strings.HasPrefix(candidate, word)
+	if swapped || shortened {
 		return 1
 	}
 	return d

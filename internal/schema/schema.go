@@ -98,7 +98,8 @@ func of(t reflect.Type) *schema {
 	properties := map[string]*schema{}
 	for _, k := range tree.KeysOf(t) {
 		s := of(k.Type)
-		if s.Description = k.Doc; k.Enum != nil {
+		s.Description = k.Doc
+		if k.Enum != nil {
 			s.AnyOf = []*schema{{Enum: k.Enum}, {Pattern: `\$\{`}}
 		}
 		properties[k.Name] = s

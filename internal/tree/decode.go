@@ -47,15 +47,18 @@ func (d *Decoder) decode(n *Node, v reflect.Value, path []string) {
 		v.Set(reflect.New(v.Type().Elem()))
 		d.decode(n, v.Elem(), path)
 	case reflect.Struct:
-		if d.is(n, Table, path) {
+		isTable := d.requireKind(n, Table, path)
+		if isTable {
 			d.decodeStruct(n, v, path)
 		}
 	case reflect.Map:
-		if d.is(n, Table, path) {
+		isTable := d.requireKind(n, Table, path)
+		if isTable {
 			d.decodeMap(n, v, path)
 		}
 	case reflect.Slice:
-		if d.is(n, List, path) {
+		isList := d.requireKind(n, List, path)
+		if isList {
 			v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))
 			for i, item := range n.Items {
 				d.decode(item, v.Index(i), path)
@@ -64,11 +67,16 @@ func (d *Decoder) decode(n *Node, v reflect.Value, path []string) {
 	case reflect.String:
 		d.decodeText(n, v, path)
 	case reflect.Bool:
-		v.SetBool(d.is(n, Bool, path) && n.Text == "true")
+		isBool := d.requireKind(n, Bool, path)
+		v.SetBool(isBool && n.Text == "true")
 	case reflect.Int:
 		d.decodeInt(n, v, path)
 	case reflect.Float64:
-		if n.Kind == Integer || d.is(n, Float, path) {
+		isNumber := n.Kind == Integer
+		if !isNumber {
+			isNumber = d.requireKind(n, Float, path)
+		}
+		if isNumber {
 			f, err := strconv.ParseFloat(n.Text, 64)
 			if err != nil || !(f > 0) || math.IsInf(f, 0) {
 				d.Problems.Errorf(n.Pos, "%s must be a number above 0", Dotted(path)).Fix("Write, for instance, 0.5 or 2.")
@@ -92,8 +100,11 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value, path []string) {
 		field := v.FieldByIndex(keys[i].index)
 		before := len(*d.Problems)
 		d.decode(value, field, append(path, name))
-		if enum := keys[i].Enum; enum != nil && len(*d.Problems) == before && !strings.Contains(field.String(), "$") && !slices.Contains(enum, field.String()) {
-			d.Problems.Errorf(value.Pos, "%s cannot be %q", Dotted(append(path, name)), field.String()).Fix("%s", diag.Suggest(field.String(), enum))
+		enum := keys[i].Enum
+		decoded := len(*d.Problems) == before
+		if enum != nil && decoded && !strings.Contains(field.String(), "$") && !slices.Contains(enum, field.String()) {
+			d.Problems.Errorf(value.Pos, "%s cannot be %q", Dotted(append(path, name)), field.String()).
+				Fix("%s", diag.Suggest(field.String(), enum))
 		}
 	}
 	for _, k := range keys {
@@ -106,8 +117,11 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value, path []string) {
 func (d *Decoder) decodeMap(n *Node, v reflect.Value, path []string) {
 	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Fields)))
 	for name, value := range n.Fields {
-		if v.Type().Elem() == reflect.TypeFor[resource.Text]() && d.slippedIntoEnv(value, path, name) {
-			continue
+		if v.Type().Elem() == reflect.TypeFor[resource.Text]() {
+			slipped := d.checkSlippedIntoEnv(value, path, name)
+			if slipped {
+				continue
+			}
 		}
 		elem := reflect.New(v.Type().Elem()).Elem()
 		d.decode(value, elem, append(path, name))
@@ -118,7 +132,11 @@ func (d *Decoder) decodeMap(n *Node, v reflect.Value, path []string) {
 func (d *Decoder) decodeText(n *Node, v reflect.Value, path []string) {
 	late := v.Type() == reflect.TypeFor[resource.Text]()
 	anyScalar := late || v.Type() == reflect.TypeFor[Scalar]()
-	if (!anyScalar || n.Kind == Table || n.Kind == List) && !d.is(n, String, path) {
+	isText := anyScalar && n.Kind != Table && n.Kind != List
+	if !isText {
+		isText = d.requireKind(n, String, path)
+	}
+	if !isText {
 		return
 	}
 	text := n.Text
@@ -136,7 +154,8 @@ func (d *Decoder) decodeInt(n *Node, v reflect.Value, path []string) {
 		return
 	}
 	least, most := Bounds(v.Type())
-	if !d.is(n, Integer, path) {
+	isInteger := d.requireKind(n, Integer, path)
+	if !isInteger {
 		return
 	}
 	i, err := strconv.ParseInt(n.Text, 0, 64)
@@ -155,8 +174,8 @@ func Bounds(t reflect.Type) (least, most int64) {
 	return 0, math.MaxInt32
 }
 
-// is reports whether n has the kind, and complains if not.
-func (d *Decoder) is(n *Node, want Kind, path []string) bool {
+// requireKind reports whether n has the kind, and complains if not.
+func (d *Decoder) requireKind(n *Node, want Kind, path []string) bool {
 	if n.Kind == want {
 		return true
 	}

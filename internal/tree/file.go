@@ -24,7 +24,8 @@ const MaxFileSize = 4 << 20
 // ReadFile returns the bytes of a file of the tree. Its error completes the
 // sentence "the file ...".
 func (t *Tree) ReadFile(name string) ([]byte, error) {
-	if name = path.Clean(name); !fs.ValidPath(name) {
+	name = path.Clean(name)
+	if !fs.ValidPath(name) {
 		return nil, errOutside
 	}
 	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -136,7 +137,8 @@ func (t *Tree) list(dir string) (folders, files []string) {
 
 // LeadsOut reports whether a name, or a link on its way, leaves the tree.
 func (t *Tree) LeadsOut(name string) bool {
-	if name = path.Clean(name); !fs.ValidPath(name) {
+	name = path.Clean(name)
+	if !fs.ValidPath(name) {
 		return true
 	}
 	_, err := t.root.Stat(name)

@@ -9,9 +9,9 @@ type Service struct {
 	Claims      []string        `toml:"claims" doc:"Roles that no other service of the environment may claim. Keeps replicas at 1."`
 	Plaintext   []string        `toml:"plaintext" doc:"Variables that may hold a literal credential."`
 	InitOnly    []string        `toml:"init_only" doc:"Variables that the image reads only when its volume is new. A changed secret in one needs --rotated."`
-	PrivatePort resource.Port   `toml:"private_port" doc:"The number under which port is published on the VM's private address. Default: port."`
+	PrivatePort resource.Port   `toml:"private_port" doc:"The number under which port is published on the VM's private IP. Default: port."`
 	PublicPorts []Scalar        `toml:"public_ports" doc:"Ports to reach from the internet, as [public:]container[/udp]."`
-	Files       map[string]File `toml:"files" doc:"Files to mount read-only, by their path in the container. A change restarts the service."`
+	Files       map[string]File `toml:"files" doc:"Files to mount read-only, by path in the container. A change restarts the service."`
 }
 
 // File is an entry of a files table.
@@ -100,7 +100,7 @@ type Registry struct {
 	Username resource.Text `toml:"username" doc:"The login that each VM gets."`
 	Password resource.Text `toml:"password" doc:"Its password, as ${secrets.NAME}."`
 	CA       string        `toml:"ca" doc:"A PEM file of the tree, with the certificates to trust for it and for its mirror."`
-	Mirror   string        `toml:"mirror" doc:"The URL of a mirror. For any host but docker.io, this takes Docker's containerd image store."`
+	Mirror   string        `toml:"mirror" doc:"The URL of a mirror. For any host but docker.io, it takes Docker's containerd image store."`
 }
 
 // Env is an overlay's [env] table.
@@ -112,7 +112,7 @@ type Env struct {
 	Ingress        string            `toml:"ingress" doc:"The VM that serves the domains and public ports of VMs with no public address."`
 	IngressImage   string            `toml:"ingress_image" doc:"The socat image of its forwarders."`
 	RequireDigests bool              `toml:"require_digests" doc:"Makes an image without a digest an error."`
-	Local          bool              `toml:"local" doc:"No VMs, DNS or hosts: every service goes unpinned to one controller, on one network."`
+	Local          bool              `toml:"local" doc:"No VMs, DNS or hosts: services go unpinned to one controller, all on one network."`
 }
 
 // Controller is an overlay's [controller] table.
@@ -123,7 +123,7 @@ type Controller struct {
 	SHA256  string `toml:"sha256" doc:"The checksum of its binary."`
 	Binary  string `toml:"binary" doc:"A local file to install, instead of a download."`
 
-	ACMEDirectory string `toml:"acme_directory" doc:"The directory URL of the CA, for a controller that orca installs. Default: Let's Encrypt."`
+	ACMEDirectory string `toml:"acme_directory" doc:"The CA's directory URL, for a controller that orca installs. Default: Let's Encrypt."`
 }
 
 // Secrets is an overlay's [secrets] table.

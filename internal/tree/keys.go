@@ -77,9 +77,9 @@ func otherNames(name string) string {
 	}[name]
 }
 
-// slippedIntoEnv reports a key of the service that stands below its env header.
+// checkSlippedIntoEnv reports a key of the service that stands below its env header.
 // Any name is a valid variable, so nothing else would notice.
-func (d *Decoder) slippedIntoEnv(n *Node, path []string, name string) bool {
+func (d *Decoder) checkSlippedIntoEnv(n *Node, path []string, name string) bool {
 	if !n.loose {
 		return false
 	}

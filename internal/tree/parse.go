@@ -125,7 +125,9 @@ func (p *parser) header(table *Node, e *unstable.Node) (*Node, int) {
 	depth := 0
 	for keys := e.Key(); keys.Next(); {
 		key, at := string(keys.Node().Data), p.pos(int(keys.Node().Raw.Offset))
-		if depth++; !p.checkDepth(at, depth) {
+		depth++
+		fits := p.checkDepth(at, depth)
+		if !fits {
 			break
 		}
 		next, appends := table.Fields[key], keys.IsLast() && e.Kind == unstable.ArrayTable
@@ -157,7 +159,9 @@ func (p *parser) keyValue(table *Node, e *unstable.Node, depth int, underHeader 
 	for keys := e.Key(); keys.Next(); underHeader = false {
 		raw := keys.Node().Raw
 		key, at := string(keys.Node().Data), p.pos(int(raw.Offset))
-		if depth++; !p.checkDepth(at, depth) {
+		depth++
+		fits := p.checkDepth(at, depth)
+		if !fits {
 			return
 		}
 		next := table.Fields[key]
@@ -202,7 +206,8 @@ func (p *parser) value(v *unstable.Node, at diag.Pos, depth int) *Node {
 	case unstable.Bool:
 		n.Kind = Bool
 	}
-	if n.Text = string(v.Data); strings.Contains(n.Text, "\x00") {
+	n.Text = string(v.Data)
+	if strings.Contains(n.Text, "\x00") {
 		p.problems.Errorf(at, "the text holds a NUL character").Fix(`Remove the \u0000: no variable, argument or name can carry it.`)
 		n.Text = ""
 	}
@@ -213,7 +218,8 @@ func (p *parser) value(v *unstable.Node, at diag.Pos, depth int) *Node {
 func parseKey(key string) (path []string, ok bool) {
 	var p unstable.Parser
 	p.Reset([]byte("[" + key + "]"))
-	if !p.NextExpression() || p.Expression().Kind != unstable.Table {
+	parsed := p.NextExpression()
+	if !parsed || p.Expression().Kind != unstable.Table {
 		return nil, false
 	}
 	for keys := p.Expression().Key(); keys.Next(); {

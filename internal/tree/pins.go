@@ -49,9 +49,11 @@ func (t *Tree) Pins(env string, problems *diag.List) (map[string]Pin, *Node) {
 // git shows one line for each change.
 func (t *Tree) WritePins(env string, pins map[string]Pin) error {
 	var out strings.Builder
-	fmt.Fprintf(&out, "# Written by orca pin, promote and rollback. To unpin a service, delete its line.\nformat_version = %d\n\n[images]\n", pinsVersion)
+	out.WriteString("# Written by orca pin, promote and rollback. To unpin a service, delete its line.\n")
+	fmt.Fprintf(&out, "format_version = %d\n\n[images]\n", pinsVersion)
 	for _, name := range slices.Sorted(maps.Keys(pins)) {
-		fmt.Fprintf(&out, "%s = { image = \"%s\", from = \"%s\" }\n", Dotted([]string{name}), resource.EscapeTOML(pins[name].Image), resource.EscapeTOML(pins[name].From))
+		image, from := resource.EscapeTOML(pins[name].Image), resource.EscapeTOML(pins[name].From)
+		fmt.Fprintf(&out, "%s = { image = \"%s\", from = \"%s\" }\n", Dotted([]string{name}), image, from)
 	}
 	return t.WriteFile(PinsFile(env), []byte(out.String()))
 }

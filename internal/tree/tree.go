@@ -58,7 +58,8 @@ func Find(dir string) (string, error) {
 			return dir, nil
 		}
 		if dir == filepath.Dir(dir) {
-			return "", fmt.Errorf("%w in %s or above it\nGo to a tree, name one with -C DIR, or start one with `orca init DIR`", ErrNoTree, start)
+			return "", fmt.Errorf("%w in %s or above it\n"+
+				"Go to a tree, name one with -C DIR, or start one with `orca init DIR`", ErrNoTree, start)
 		}
 	}
 }
@@ -121,7 +122,8 @@ func (t *Tree) addServices(folder string, top *Node) {
 	tables, header := []*Node{top}, ""
 	if service := top.Get("service"); service != nil {
 		t.refuseOthers(top, "service")
-		if tables, header = service.Items, "service"; service.Kind != List {
+		tables, header = service.Items, "service"
+		if service.Kind != List {
 			tables = []*Node{service}
 		}
 	}
@@ -131,7 +133,8 @@ func (t *Tree) addServices(folder string, top *Node) {
 	}
 	for _, n := range tables {
 		if n.Kind != Table {
-			t.Problems.Errorf(n.Pos, "service must be a table, not %s", n.Kind).Fix("Write [[service]] on a line of its own, and its keys below.")
+			t.Problems.Errorf(n.Pos, "service must be a table, not %s", n.Kind).
+				Fix("Write [[service]] on a line of its own, and its keys below.")
 			continue
 		}
 		var s Service
@@ -166,7 +169,8 @@ func (t *Tree) loadVMs() {
 		top := t.parseFile(path.Join("vms", file), &t.Problems)
 		n := top.Get("vm")
 		if n == nil || n.Kind != Table {
-			if t.Unreadable[name] = true; top != nil {
+			t.Unreadable[name] = true
+			if top != nil {
 				t.Problems.Errorf(top.Pos, "the file has no [vm] table").Fix("Start it with a line [vm].")
 			}
 			continue

@@ -33,7 +33,8 @@ func plain(n *Node) any {
 
 // documents are made of few keys, so that they often define one twice.
 func documents() *rapid.Generator[string] {
-	key := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b"}), 1, 3), func(keys []string) string { return strings.Join(keys, ".") })
+	dotted := func(keys []string) string { return strings.Join(keys, ".") }
+	key := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b"}), 1, 3), dotted)
 	line := rapid.Custom(func(t *rapid.T) string {
 		forms := []string{"[%s]", "[[%s]]", `%s = "x"`, `%s = "y"`, `%s = ["x"]`, `%s = {}`, `%s = { a.b = "x" }`, `%s = [{ a = "x" }]`}
 		return fmt.Sprintf(rapid.SampledFrom(forms).Draw(t, "form"), key.Draw(t, "key"))
@@ -63,7 +64,8 @@ func TestParseAgreesWithGoTOML(t *testing.T) {
 // list covers it, and neither layer is changed.
 func TestMerge(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		base, over := Parse("base", []byte(documents().Draw(t, "base")), new(diag.List)), Parse("over", []byte(documents().Draw(t, "over")), new(diag.List))
+		base := Parse("base", []byte(documents().Draw(t, "base")), new(diag.List))
+		over := Parse("over", []byte(documents().Draw(t, "over")), new(diag.List))
 		before := fmt.Sprint(plain(base), plain(over))
 		var check func(base, over, merged *Node)
 		check = func(base, over, merged *Node) {

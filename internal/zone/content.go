@@ -35,38 +35,44 @@ type recordType struct {
 }
 
 var recordTypes = map[string]recordType{
-	"A":          {example: `192.0.2.1`, fields: []field{nil}},
-	"AAAA":       {example: `2001:db8::1`, fields: []field{nil}},
-	"AFSDB":      {example: `1 afs.example.com.`, fields: []field{nil, scope.target}},
-	"ALIAS":      {example: `host.example.com.`, fields: []field{scope.target}},
-	"CAA":        {example: `0 issue "letsencrypt.org"`, fields: []field{nil, scope.tag, scope.quoted}},
-	"CDNSKEY":    {example: `257 3 13 AQID`, fields: make([]field, 4), more: true},
-	"CDS":        {example: `12345 13 2 0123abcd`, fields: make([]field, 4), more: true},
-	"CNAME":      {example: `host.example.com.`, fields: []field{scope.target}},
-	"DHCID":      {example: `AQID`, fields: []field{nil}, more: true},
-	"DNAME":      {example: `example.net.`, fields: []field{scope.target}},
-	"DNSKEY":     {example: `257 3 13 AQID`, fields: make([]field, 4), more: true},
-	"DS":         {example: `12345 13 2 0123abcd`, fields: make([]field, 4), more: true},
-	"HINFO":      {example: `"amd64" "Linux"`, fields: []field{scope.quoted, scope.quoted}},
-	"HTTPS":      {example: `1 . alpn=h2,h3 ipv4hint=192.0.2.1`, fields: []field{nil, scope.target}, more: true},
-	"KX":         {example: `10 kx.example.com.`, fields: []field{nil, scope.target}},
-	"LOC":        {example: `52 22 23 N 4 53 32 E -2m`, fields: make([]field, 5), more: true},
-	"LUA":        {example: `A "pickrandom({'192.0.2.1','192.0.2.2'})"`, fields: []field{nil, nil}, more: true},
-	"MX":         {example: `10 mail.example.com.`, fields: []field{nil, scope.host}},
-	"NAPTR":      {example: `100 10 "S" "SIP+D2U" "" _sip._udp.example.com.`, fields: []field{nil, nil, scope.quoted, scope.quoted, scope.quoted, scope.target}},
+	"A":       {example: `192.0.2.1`, fields: []field{nil}},
+	"AAAA":    {example: `2001:db8::1`, fields: []field{nil}},
+	"AFSDB":   {example: `1 afs.example.com.`, fields: []field{nil, scope.target}},
+	"ALIAS":   {example: `host.example.com.`, fields: []field{scope.target}},
+	"CAA":     {example: `0 issue "letsencrypt.org"`, fields: []field{nil, scope.tag, scope.quoted}},
+	"CDNSKEY": {example: `257 3 13 AQID`, fields: make([]field, 4), more: true},
+	"CDS":     {example: `12345 13 2 0123abcd`, fields: make([]field, 4), more: true},
+	"CNAME":   {example: `host.example.com.`, fields: []field{scope.target}},
+	"DHCID":   {example: `AQID`, fields: []field{nil}, more: true},
+	"DNAME":   {example: `example.net.`, fields: []field{scope.target}},
+	"DNSKEY":  {example: `257 3 13 AQID`, fields: make([]field, 4), more: true},
+	"DS":      {example: `12345 13 2 0123abcd`, fields: make([]field, 4), more: true},
+	"HINFO":   {example: `"amd64" "Linux"`, fields: []field{scope.quoted, scope.quoted}},
+	"HTTPS":   {example: `1 . alpn=h2,h3 ipv4hint=192.0.2.1`, fields: []field{nil, scope.target}, more: true},
+	"KX":      {example: `10 kx.example.com.`, fields: []field{nil, scope.target}},
+	"LOC":     {example: `52 22 23 N 4 53 32 E -2m`, fields: make([]field, 5), more: true},
+	"LUA":     {example: `A "pickrandom({'192.0.2.1','192.0.2.2'})"`, fields: []field{nil, nil}, more: true},
+	"MX":      {example: `10 mail.example.com.`, fields: []field{nil, scope.host}},
+	"NAPTR": {
+		example: `100 10 "S" "SIP+D2U" "" _sip._udp.example.com.`,
+		fields:  []field{nil, nil, scope.quoted, scope.quoted, scope.quoted, scope.target},
+	},
 	"NS":         {example: `ns1.example.com.`, fields: []field{scope.host}},
 	"OPENPGPKEY": {example: `AQID`, fields: []field{nil}, more: true},
 	"PTR":        {example: `host.example.com.`, fields: []field{scope.target}},
 	"RP":         {example: `admin.example.com. info.example.com.`, fields: []field{scope.mailbox, scope.target}},
 	"SMIMEA":     {example: `3 1 1 0123abcd`, fields: make([]field, 4), more: true},
-	"SOA":        {example: `ns1.example.com. hostmaster.example.com. 1 3h 1h 1w 1h`, fields: []field{scope.target, scope.mailbox, nil, nil, nil, nil, nil}},
-	"SPF":        {example: `"v=spf1 mx -all"`, fields: []field{nil}, more: true},
-	"SRV":        {example: `0 5 443 host.example.com.`, fields: []field{nil, nil, nil, scope.host}},
-	"SSHFP":      {example: `4 2 0123abcd`, fields: make([]field, 3), more: true},
-	"SVCB":       {example: `1 host.example.com. port=8443`, fields: []field{nil, scope.target}, more: true},
-	"TLSA":       {example: `3 1 1 0123abcd`, fields: make([]field, 4), more: true},
-	"TXT":        {example: `"v=spf1 mx -all"`, fields: []field{nil}, more: true},
-	"URI":        {example: `10 1 "https://example.com/"`, fields: []field{nil, nil, scope.quoted}},
+	"SOA": {
+		example: `ns1.example.com. hostmaster.example.com. 1 3h 1h 1w 1h`,
+		fields:  []field{scope.target, scope.mailbox, nil, nil, nil, nil, nil},
+	},
+	"SPF":   {example: `"v=spf1 mx -all"`, fields: []field{nil}, more: true},
+	"SRV":   {example: `0 5 443 host.example.com.`, fields: []field{nil, nil, nil, scope.host}},
+	"SSHFP": {example: `4 2 0123abcd`, fields: make([]field, 3), more: true},
+	"SVCB":  {example: `1 host.example.com. port=8443`, fields: []field{nil, scope.target}, more: true},
+	"TLSA":  {example: `3 1 1 0123abcd`, fields: make([]field, 4), more: true},
+	"TXT":   {example: `"v=spf1 mx -all"`, fields: []field{nil}, more: true},
+	"URI":   {example: `10 1 "https://example.com/"`, fields: []field{nil, nil, scope.quoted}},
 }
 
 // unknownType is the form of RFC 3597, for a type that has only a number.
@@ -144,7 +150,8 @@ func (s scope) spell(typ string, fields []field, words []word) (content string, 
 			return "", misplacedHole(w)
 		}
 		if i < len(fields) && fields[i] != nil {
-			if words[i].text, f = fields[i](s, w); f != nil {
+			words[i].text, f = fields[i](s, w)
+			if f != nil {
 				return "", f
 			}
 		}
@@ -159,7 +166,8 @@ func (s scope) spell(typ string, fields []field, words []word) (content string, 
 	case typ == "NS" && first.text == ".":
 		return "", first.faultf("the root is not a name server")
 	case typ == "LUA":
-		if typ, f = typeOf(first); f != nil {
+		typ, f = typeOf(first)
+		if f != nil {
 			return "", f
 		}
 		content, f = txt(words[1:])

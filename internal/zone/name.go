@@ -32,7 +32,8 @@ func Name(s string) (string, error) {
 	name := s
 	if strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }) {
 		var err error
-		if name, err = international.ToASCII(s); err != nil {
+		name, err = international.ToASCII(s)
+		if err != nil {
 			return "", fmt.Errorf("%q is not a domain name: %w", s, err)
 		}
 	}

@@ -38,7 +38,8 @@ func Parse(origin, file string, template resource.Text) ([]resource.RecordSet, d
 	}
 	for _, t := range p.relative {
 		if p.names[t.means] == nil {
-			p.problems.Warnf(p.pos(t.word), "%s has no final dot, so it means %s", t.text, t.means).Fix("Write %q, or else %q.", t.text+".", t.means+".")
+			p.problems.Warnf(p.pos(t.word), "%s has no final dot, so it means %s", t.text, t.means).
+				Fix("Write %q, or else %q.", t.text+".", t.means+".")
 		}
 	}
 	var sets []resource.RecordSet
@@ -110,7 +111,8 @@ func (p *parser) entry(e entry) *fault {
 		}
 		rest = rest[1:]
 	case !p.anyOwner:
-		return first.faultf("this record has no name").fix("Start the line with a name, or with @ for the zone itself, and no blank before it.")
+		return first.faultf("this record has no name").
+			fix("Start the line with a name, or with @ for the zone itself, and no blank before it.")
 	}
 	if e.fault != nil {
 		return e.fault
@@ -125,7 +127,8 @@ func (p *parser) setOwner(w word) *fault {
 		return f
 	}
 	if !Contains(p.zone, name) {
-		return w.faultf("%s is outside the zone %s", name, p.zone).fix("Move the record to its own zone. A name within this one needs no final dot.")
+		return w.faultf("%s is outside the zone %s", name, p.zone).
+			fix("Move the record to its own zone. A name within this one needs no final dot.")
 	}
 	p.owner = name
 	return nil
@@ -180,7 +183,8 @@ prefix:
 		case class == "IN" && !hasClass:
 			hasClass = true
 		case !hasTTL && strings.ContainsAny(w.text[:1], "-0123456789") && len(words) > 1:
-			if r.ttl, f = parseTTL(w); f != nil {
+			r.ttl, f = parseTTL(w)
+			if f != nil {
 				return f
 			}
 			hasTTL = true
@@ -191,34 +195,38 @@ prefix:
 	if len(words) == 0 {
 		return first.faultf("this record has no type").fix("Write a name, a type and the content: www A 192.0.2.1")
 	}
-	if r.typ, f = typeOf(words[0]); f != nil {
+	r.typ, f = typeOf(words[0])
+	if f != nil {
 		if indented && words[0] == first {
 			f.hint = "If this is a name, remove the blanks before it. " + f.hint
 		}
 		return f
 	}
-	if r.content, f = p.content(words[0], words[1:]); f != nil || r.name == "" {
+	r.content, f = p.content(words[0], words[1:])
+	if f != nil || r.name == "" {
 		return f
 	}
-	p.doubt(r.typ, words[1:])
+	p.warnOfSlips(r.typ, words[1:])
 	return p.add(first, r)
 }
 
-// doubt warns of content that is valid, and hardly what was meant.
-func (p *parser) doubt(typ string, content []word) {
+// warnOfSlips warns of content that is valid, and hardly what was meant.
+func (p *parser) warnOfSlips(typ string, content []word) {
 	first, last := content[0], content[len(content)-1]
 	switch typ {
 	case "TXT":
 		if !strings.HasSuffix(last.text, `"`) && strings.HasPrefix(p.src[last.offset+len(last.text):], ";") {
 			p.problems.Warnf(p.pos(last), "this text ends at the semicolon, which starts a comment").Fix("Put the whole text in quotes.")
 		} else if len(content) > 1 && first.text[0] != '"' {
-			p.problems.Warnf(p.pos(first), "each word of this text is a string of its own, and readers join them without blanks").Fix("Put the whole text in quotes.")
+			p.problems.Warnf(p.pos(first), "each word of this text is a string of its own, and readers join them without blanks").
+				Fix("Put the whole text in quotes.")
 		}
 	case "ALIAS", "CNAME", "MX", "NS", "PTR", "SRV":
 		meant, _ := p.name(last)
 		labels := strings.Split(strings.ToLower(last.text), ".")
 		if _, err := netip.ParseAddr(strings.TrimSuffix(last.text, ".")); err == nil {
-			p.problems.Warnf(p.pos(last), "%s records hold a name, so this address is read as the name %s", typ, meant).Fix("Write a name that has an A record.")
+			p.problems.Warnf(p.pos(last), "%s records hold a name, so this address is read as the name %s", typ, meant).
+				Fix("Write a name that has an A record.")
 		} else if _, public := publicsuffix.PublicSuffix(labels[len(labels)-1]); public && len(labels) > 1 {
 			p.relative = append(p.relative, relativeTarget{last, meant})
 		}
@@ -243,12 +251,14 @@ func (p *parser) add(at word, r record) *fault {
 		if other.Type == r.typ {
 			set = other
 		} else if Conflict(r.typ, other.Type, apex) {
-			return at.faultf("%s cannot have both %s and %s records", r.name, other.Type, r.typ).fix("Remove this one, or the %s at %s.", other.Type, other.Cause)
+			return at.faultf("%s cannot have both %s and %s records", r.name, other.Type, r.typ).
+				fix("Remove this one, or the %s at %s.", other.Type, other.Cause)
 		}
 	}
 	switch {
 	case p.sizes[set]+size(r.content) > maxSetSize:
-		return at.faultf("the %s records of %s are too large for a DNS answer", r.typ, r.name).fix("Keep them under %d bytes together.", maxSetSize)
+		return at.faultf("the %s records of %s are too large for a DNS answer", r.typ, r.name).
+			fix("Keep them under %d bytes together.", maxSetSize)
 	case set == nil:
 		set = &resource.RecordSet{Name: r.name, Type: r.typ, TTL: r.ttl}
 		set.Cause = diag.Pos{File: p.file, Line: at.line}.String()

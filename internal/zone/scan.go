@@ -53,7 +53,9 @@ type entry struct {
 func entries(src string) iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		for s := (scanner{src: src, line: 1}); s.more(); {
-			if e := s.entry(); (len(e.words) > 0 || e.fault != nil) && !yield(e) {
+			e := s.entry()
+			blank := len(e.words) == 0 && e.fault == nil
+			if !blank && !yield(e) {
 				return
 			}
 		}

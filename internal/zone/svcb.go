@@ -79,8 +79,10 @@ func parameter(w word) (dns.SVCBKey, string, *fault) {
 		if f != nil {
 			return 0, "", f
 		}
-		if value = escapeASCII(data); strings.ContainsAny(value, ";()") {
-			return 0, "", w.faultf("PowerDNS cannot store a semicolon or a parenthesis in %s", name).fix("Remove it; in a URL, write %%3B, %%28 or %%29.")
+		value = escapeASCII(data)
+		if strings.ContainsAny(value, ";()") {
+			return 0, "", w.faultf("PowerDNS cannot store a semicolon or a parenthesis in %s", name).
+				fix("Remove it; in a URL, write %%3B, %%28 or %%29.")
 		}
 	}
 	switch {

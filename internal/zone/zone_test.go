@@ -188,7 +188,8 @@ func checkRoundTrip(t rapid.TB, template resource.Text) int {
 		t.Fatalf("%s\nreads back as %v, %v", text, again, problems)
 	}
 	for i, set := range sets {
-		if again[i].Cause = set.Cause; !reflect.DeepEqual(again[i], set) {
+		again[i].Cause = set.Cause
+		if !reflect.DeepEqual(again[i], set) {
 			t.Fatalf("%v reads back as %v", set, again[i])
 		}
 		for _, record := range set.Records {
@@ -205,7 +206,8 @@ func TestAnyTextSurvivesFormat(t *testing.T) {
 		string(resource.Hole{PublicIP: "a"}.Text()), strings.Repeat("x", 127)})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(piece).Draw(t, "text"), "")
-		if checkRoundTrip(t, resource.Text(`a TXT "`+text+`"`)) != 1 {
+		records := checkRoundTrip(t, resource.Text(`a TXT "`+text+`"`))
+		if records != 1 {
 			t.Fatal("the record was refused")
 		}
 	})
