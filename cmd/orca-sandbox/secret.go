@@ -31,10 +31,13 @@ func setSecretCommand() *cobra.Command {
 				return err
 			}
 			body, _ := json.Marshal(map[string]string{
-				"workspaceId": os.Getenv("INFISICAL_PROJECT_ID"), "environment": env.Secrets.Environment, "secretPath": env.Secrets.Path, "secretValue": args[1],
+				"workspaceId": os.Getenv("INFISICAL_PROJECT_ID"),
+				"environment": env.Secrets.Environment,
+				"secretPath":  env.Secrets.Path,
+				"secretValue": args[1],
 			})
 			address := base.JoinPath("api/v3/secrets/raw", args[0]).String()
-			if send(http.MethodPatch, address, body) == nil {
+			if err := send(http.MethodPatch, address, body); err == nil {
 				return nil
 			}
 			return send(http.MethodPost, address, body)

@@ -18,7 +18,8 @@ func (st *site) Machine(ip string) (hosts.Machine, bool) {
 			return m, true
 		}
 		for _, server := range st.box.Servers() {
-			if server.Name == st.env.Cluster+"-"+vm.Name && server.Status == "ACTIVE" && (server.PrivateIP == ip || server.FloatingIP == ip) {
+			hasAddress := server.PrivateIP == ip || server.FloatingIP == ip
+			if server.Name == st.env.Cluster+"-"+vm.Name && server.Status == "ACTIVE" && hasAddress {
 				m.ID = server.ID
 				return m, true
 			}

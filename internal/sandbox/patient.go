@@ -18,7 +18,8 @@ func (Patient) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		resp.Body.Close()
 		time.Sleep(time.Duration(try) * 10 * time.Millisecond)
-		if req = req.Clone(req.Context()); req.GetBody != nil {
+		req = req.Clone(req.Context())
+		if req.GetBody != nil {
 			req.Body, _ = req.GetBody()
 		}
 	}

@@ -64,9 +64,11 @@ func (c *Controller) Host(vm string) *hosts.Host {
 func Start(project string) *Sandbox {
 	project = cmp.Or(project, "sandbox")
 	s := &Sandbox{
-		Cloud:       openstack.New(),
-		DNS:         powerdns.New(DNSKey),
-		Infisical:   infisical.New(infisical.Config{Project: project, Token: InfisicalToken, ClientID: ClientID, ClientSecret: ClientSecret}),
+		Cloud: openstack.New(),
+		DNS:   powerdns.New(DNSKey),
+		Infisical: infisical.New(infisical.Config{
+			Project: project, Token: InfisicalToken, ClientID: ClientID, ClientSecret: ClientSecret,
+		}),
 		controllers: map[string]*Controller{},
 	}
 	s.Servers = s.Cloud.Servers
@@ -117,7 +119,8 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 		},
 	}
 	for _, vm := range env.VMs {
-		if nodes = append(nodes, vm.Name); vm.Master {
+		nodes = append(nodes, vm.Name)
+		if vm.Master {
 			config.Master = vm.Name
 		}
 	}

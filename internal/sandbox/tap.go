@@ -65,10 +65,11 @@ func (t *Tap) Intercept(f func(Request) Fault) {
 	t.intercept = f
 }
 
-func (t *Tap) see(r Request) Fault {
+func (t *Tap) record(r Request) Fault {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.requests = append(t.requests, r); t.intercept == nil {
+	t.requests = append(t.requests, r)
+	if t.intercept == nil {
 		return None
 	}
 	return t.intercept(r)
@@ -76,7 +77,7 @@ func (t *Tap) see(r Request) Fault {
 
 func (t *Tap) wrap(system string, h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch fault := t.see(Request{system, r.Method, r.URL.Path}); fault {
+		switch fault := t.record(Request{system, r.Method, r.URL.Path}); fault {
 		case None:
 			h.ServeHTTP(w, r)
 		case Error:
@@ -99,13 +100,13 @@ func (t *Tap) wrap(system string, h http.Handler) http.Handler {
 		case Drop:
 			panic(http.ErrAbortHandler)
 		default:
-			spoil(w, r, h, fault)
+			damageAnswer(w, r, h, fault)
 		}
 	})
 }
 
-// spoil serves the request and damages the answer.
-func spoil(w http.ResponseWriter, r *http.Request, h http.Handler, fault Fault) {
+// damageAnswer serves the request and damages the answer.
+func damageAnswer(w http.ResponseWriter, r *http.Request, h http.Handler, fault Fault) {
 	answer := httptest.NewRecorder()
 	h.ServeHTTP(answer, r)
 	if fault == LostAnswer {

@@ -97,7 +97,7 @@ func (c *Controller) connect(n *node) {
 		}
 		placed = append(placed, s)
 	}
-	c.hear(n)
+	c.takeHeartbeat(n)
 	for _, s := range placed {
 		if !s.paused && (s.desired > 0 || !c.since(stopsOnAgents)) {
 			c.resync(s, n)

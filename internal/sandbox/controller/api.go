@@ -142,7 +142,7 @@ func (r request) decode(want shape, target any) *reply {
 	var value any
 	decoder := json.NewDecoder(bytes.NewReader(r.body))
 	decoder.UseNumber()
-	if !json.Valid(r.body) || decoder.Decode(&value) != nil {
+	if err := decoder.Decode(&value); err != nil || !json.Valid(r.body) {
 		return &reply{http.StatusBadRequest, "the request body is not JSON"}
 	}
 	kept, err := want(value)

@@ -25,7 +25,8 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, version string) cluster {
-	return cluster{controller.New(controller.Config{Cluster: "stage", Version: version, Token: "root", Master: "edge", Agents: []string{"data"}}), t}
+	config := controller.Config{Cluster: "stage", Version: version, Token: "root", Master: "edge", Agents: []string{"data"}}
+	return cluster{controller.New(config), t}
 }
 
 func newRequest(route, body string) *http.Request {

@@ -193,8 +193,8 @@ func (c *Controller) age(k *container, nth int) {
 	}
 }
 
-// lastWords is the log of a container that prints its secrets as it dies.
-func (k *container) lastWords() string {
+// crashLog is the log of a container that prints its secrets as it dies.
+func (k *container) crashLog() string {
 	var log strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(k.Env)) {
 		fmt.Fprintf(&log, "config: %s=%s\n", name, k.Env[name])

@@ -51,7 +51,8 @@ func (d Docker) Logs(ref string, tail int) (log string, ok bool) {
 	}
 	ok = d.with(ref, func(k *container) {
 		var set bool
-		if log, set = d.c.logs[k.Service]; set {
+		log, set = d.c.logs[k.Service]
+		if set {
 			return
 		}
 		for _, name := range slices.Sorted(maps.Keys(k.Env)) {

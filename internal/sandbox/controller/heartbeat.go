@@ -8,14 +8,14 @@ func (c *Controller) heartbeat() {
 	c.unbeaten = 0
 	for _, n := range c.nodes {
 		if n.connected {
-			c.hear(n)
+			c.takeHeartbeat(n)
 		}
 	}
 }
 
-// hear takes one node's heartbeat. It says nothing of a container that the agent
+// takeHeartbeat takes one node's heartbeat. It says nothing of a container that the agent
 // does not track, so the master goes on believing whatever it did.
-func (c *Controller) hear(n *node) {
+func (c *Controller) takeHeartbeat(n *node) {
 	n.heartbeat = c.now()
 	for name, k := range n.tracked {
 		s := c.services[name]

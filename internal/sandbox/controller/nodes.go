@@ -137,7 +137,8 @@ func (c *Controller) resolvePin(pin *string) (*node, error) {
 	if len(matches) == 0 {
 		return nil, fmt.Errorf("placement '%s' matches no registered node", *pin)
 	}
-	switch matches = slices.DeleteFunc(matches, func(n *node) bool { return n.drained }); len(matches) {
+	matches = slices.DeleteFunc(matches, func(n *node) bool { return n.drained })
+	switch len(matches) {
 	case 0:
 		return nil, fmt.Errorf("placement '%s' matches only drained node(s)", *pin)
 	case 1:

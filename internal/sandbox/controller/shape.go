@@ -78,7 +78,8 @@ func listOf(element shape) shape {
 		}
 		for i := range list {
 			var err error
-			if list[i], err = element(list[i]); err != nil {
+			list[i], err = element(list[i])
+			if err != nil {
 				return nil, fmt.Errorf("[%d]: %w", i, err)
 			}
 		}

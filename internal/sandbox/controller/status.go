@@ -105,7 +105,7 @@ func (c *Controller) serviceLogs(r request) reply {
 func (c *Controller) log(k *container, tail int) string {
 	log, set := c.logs[k.Service]
 	if !set && k.ExitCode == 1 {
-		log = k.lastWords()
+		log = k.crashLog()
 	}
 	return lastLines(log, tail)
 }

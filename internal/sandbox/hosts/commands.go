@@ -59,7 +59,8 @@ func (h *Host) Run(words ...string) (string, error) {
 	is := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch h.commands = append(h.commands, line); {
+	h.commands = append(h.commands, line)
+	switch {
 	case h.failing != "" && is(h.failing):
 		return "", injected(h.status)
 	case isTask:

@@ -179,7 +179,8 @@ func (d *Disk) Filecmd(r *sftp.Request) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	i := d.inodes[r.Filepath]
-	switch d.writes++; {
+	d.writes++
+	switch {
 	case r.Method == "Mkdir" && i == nil:
 		d.mkdirAll(r.Filepath)
 	case i == nil:

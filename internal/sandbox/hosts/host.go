@@ -43,7 +43,8 @@ func newHost(n *Network, m Machine, old *Host) *Host {
 		Machine: m, network: n, Disk: newDisk(m.Mounts), active: map[string]bool{},
 		mounted: map[string]string{}, formatted: map[string]int{}, mtus: map[string]int{},
 	}
-	if h.ChangeKey(); old != nil {
+	h.ChangeKey()
+	if old != nil {
 		h.inherit(old.Disk, m.Mounts)
 	}
 	return h
@@ -121,7 +122,8 @@ func (h *Host) session(request ssh.NewChannel) {
 	for r := range requests {
 		var asked struct{ Line string }
 		ok := (r.Type == "exec" || r.Type == "subsystem") && ssh.Unmarshal(r.Payload, &asked) == nil
-		if _ = r.Reply(ok, nil); !ok {
+		_ = r.Reply(ok, nil)
+		if !ok {
 			continue
 		}
 		go ssh.DiscardRequests(requests)

@@ -136,7 +136,10 @@ func (n *Network) serveSOCKS(conn net.Conn) {
 	if _, err := io.ReadFull(conn, greeting[:]); err != nil {
 		return
 	}
-	if _, err := conn.Write([]byte{5, 0}); err != nil || binary.Read(conn, binary.BigEndian, &request) != nil {
+	if _, err := conn.Write([]byte{5, 0}); err != nil {
+		return
+	}
+	if err := binary.Read(conn, binary.BigEndian, &request); err != nil {
 		return
 	}
 	const succeeded, unreachable = 0, 4

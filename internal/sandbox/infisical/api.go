@@ -83,7 +83,7 @@ func (s *Server) answer(r *http.Request, handle handler) (object, *refusal) {
 func (s *Server) login(_ *http.Request, body []byte) (object, *refusal) {
 	s.logins++
 	var sent struct{ ClientID, ClientSecret string }
-	if json.Unmarshal(body, &sent) != nil || sent.ClientID == "" || sent.ClientSecret == "" {
+	if err := json.Unmarshal(body, &sent); err != nil || sent.ClientID == "" || sent.ClientSecret == "" {
 		return nil, invalid("clientId and clientSecret are required")
 	}
 	wrong := refuse(http.StatusUnauthorized, "UnauthorizedError", "Invalid credentials")
@@ -148,7 +148,7 @@ func (s *Server) write(r *http.Request, body []byte) (object, *refusal) {
 		WorkspaceID, Environment, SecretPath string
 		SecretValue                          *string
 	}
-	if json.Unmarshal(body, &sent) != nil || sent.SecretValue == nil {
+	if err := json.Unmarshal(body, &sent); err != nil || sent.SecretValue == nil {
 		return nil, invalid("secretValue must be a string")
 	}
 	p, name := at(sent.Environment, sent.SecretPath), r.PathValue("name")

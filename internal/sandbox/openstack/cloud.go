@@ -98,7 +98,9 @@ func (c *Cloud) Servers() []Server {
 	defer c.mu.Unlock()
 	var all []Server
 	for _, s := range c.servers.where((*server).exists) {
-		out := Server{ID: s.ID, Name: s.Name, Status: s.status, Flavor: s.flavor.Name, Metadata: maps.Clone(s.metadata), UserData: s.userData}
+		out := Server{
+			ID: s.ID, Name: s.Name, Status: s.status, Flavor: s.flavor.Name, Metadata: maps.Clone(s.metadata), UserData: s.userData,
+		}
 		if p := c.ports.find(func(p *port) bool { return p.DeviceID == s.ID && len(p.FixedIPs) > 0 }); p != nil {
 			out.PrivateIP = p.FixedIPs[0].Address.String()
 			if ip := c.ipOf(p); ip != nil {

@@ -91,7 +91,8 @@ func faultBody(service string, r reply) doc {
 	case service == "network":
 		return doc{"NeutronError": doc{"type": r.kind, "message": r.message, "detail": ""}}
 	}
-	name, known := map[int]string{400: "badRequest", 403: "forbidden", 404: "itemNotFound", 409: "conflictingRequest", 413: "overLimit"}[r.status]
+	names := map[int]string{400: "badRequest", 403: "forbidden", 404: "itemNotFound", 409: "conflictingRequest", 413: "overLimit"}
+	name, known := names[r.status]
 	if !known {
 		name = "computeFault"
 	}
@@ -103,7 +104,11 @@ func withBody[B any](key string, h func(*http.Request, *B) reply) handler {
 	return func(r *http.Request) reply {
 		var outer map[string]json.RawMessage
 		var body B
-		if json.NewDecoder(r.Body).Decode(&outer) != nil || json.Unmarshal(outer[key], &body) != nil {
+		err := json.NewDecoder(r.Body).Decode(&outer)
+		if err == nil {
+			err = json.Unmarshal(outer[key], &body)
+		}
+		if err != nil {
 			return badRequest("Malformed request body: no valid %s.", key)
 		}
 		return h(r, &body)

@@ -114,10 +114,12 @@ func (c *Cloud) serveNetworks() {
 	c.handle("DELETE"+neutronRoot+"networks/{id}", withRow(&c.networks, c.deleteNetwork))
 	c.handle("POST"+neutronRoot+"subnets", withBody("subnet", c.createSubnet))
 	c.handle("DELETE"+neutronRoot+"subnets/{id}", withRow(&c.subnets, c.deleteSubnet))
+	updateNetwork := func(n *network, to *owned) reply { return n.relabel(to, "network", n) }
+	updateGroup := func(g *group, to *owned) reply { return g.relabel(to, "security_group", g) }
 	c.handle("POST"+neutronRoot+"routers", withBody("router", c.createRouter))
-	c.handle("PUT"+neutronRoot+"networks/{id}", withRowAndBody(&c.networks, "network", func(n *network, to *owned) reply { return n.relabel(to, "network", n) }))
+	c.handle("PUT"+neutronRoot+"networks/{id}", withRowAndBody(&c.networks, "network", updateNetwork))
 	c.handle("PUT"+neutronRoot+"subnets/{id}", withRowAndBody(&c.subnets, "subnet", updateSubnet))
-	c.handle("PUT"+neutronRoot+"security-groups/{id}", withRowAndBody(&c.groups, "security_group", func(g *group, to *owned) reply { return g.relabel(to, "security_group", g) }))
+	c.handle("PUT"+neutronRoot+"security-groups/{id}", withRowAndBody(&c.groups, "security_group", updateGroup))
 	c.handle("PUT"+neutronRoot+"routers/{id}", withRowAndBody(&c.routers, "router", c.updateRouter))
 	c.handle("PUT"+neutronRoot+"routers/{id}/add_router_interface", withRowAndBody(&c.routers, "subnet_id", c.addInterface))
 	c.handle("PUT"+neutronRoot+"routers/{id}/remove_router_interface", withRowAndBody(&c.routers, "subnet_id", c.removeInterface))
@@ -225,10 +227,10 @@ func (c *Cloud) createRouter(_ *http.Request, r *router) reply {
 func (c *Cloud) updateRouter(r *router, patch *json.RawMessage) reply {
 	next := router{owned: r.owned, Gateway: r.Gateway}
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(*patch, &fields) == nil && fields["external_gateway_info"] != nil {
+	if err := json.Unmarshal(*patch, &fields); err == nil && fields["external_gateway_info"] != nil {
 		next.Gateway = nil
 	}
-	if json.Unmarshal(*patch, &next) != nil {
+	if err := json.Unmarshal(*patch, &next); err != nil {
 		return badRequest("Malformed request body.")
 	}
 	if next.Gateway != nil && next.Gateway.NetworkID == "" {

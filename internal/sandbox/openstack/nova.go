@@ -286,12 +286,14 @@ func (c *Cloud) deleteServer(_ *http.Request, s *server) reply {
 	s.steps.then(func() {
 		s.status, s.task = "DELETED", ""
 		for _, p := range c.ports.where(func(p *port) bool { return p.DeviceID == s.ID }) {
-			if p.DeviceID, p.DeviceOwner = "", ""; p.ephemeral {
+			p.DeviceID, p.DeviceOwner = "", ""
+			if p.ephemeral {
 				c.deletePort(nil, p)
 			}
 		}
 		for _, v := range c.volumes.where(func(v *volume) bool { return v.server == s }) {
-			if v.release(); v.ephemeral {
+			v.release()
+			if v.ephemeral {
 				c.volumes.remove(v)
 			}
 		}

@@ -188,7 +188,8 @@ func (c *Cloud) associate(ip, to *floatingIP) reply {
 	case to.FixedIP != nil && !p.has(*to.FixedIP):
 		return badRequest("Port %s does not have fixed ip %s", p.ID, to.FixedIP)
 	case r == nil || r.Gateway == nil:
-		return fault(http.StatusNotFound, "ExternalGatewayForFloatingIPNotFound", "The external network is not reachable from the subnet of port %s.", p.ID)
+		return fault(http.StatusNotFound, "ExternalGatewayForFloatingIPNotFound",
+			"The external network is not reachable from the subnet of port %s.", p.ID)
 	case c.ipOf(p) != nil && c.ipOf(p) != ip:
 		return conflict("FloatingIPPortAlreadyAssociated", "The address of port %s already has a floating IP.", p.ID)
 	}

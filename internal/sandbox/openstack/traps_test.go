@@ -24,7 +24,8 @@ import (
 const network1 = `
 	POST network/networks {"network":{"name":"traps"}} => 201 net=network.id
 	DEFER DELETE network/networks/$net
-	POST network/subnets {"subnet":{"network_id":"$net","ip_version":4,"cidr":"10.9.0.5/24"}} => 201 subnet=subnet.id subnet.cidr:10.9.0.0/24 subnet.gateway_ip:10.9.0.1
+	POST network/subnets {"subnet":{"network_id":"$net","ip_version":4,"cidr":"10.9.0.5/24"}} \
+			=> 201 subnet=subnet.id subnet.cidr:10.9.0.0/24 subnet.gateway_ip:10.9.0.1
 	POST network/routers {"router":{"name":"traps","external_gateway_info":{"network_id":"$ext"}}} => 201 router=router.id
 	DEFER DELETE network/routers/$router
 	PUT network/routers/$router/add_router_interface {"subnet_id":"$subnet"} => 200
@@ -40,13 +41,16 @@ func TestNetworkTraps(t *testing.T) {
 		POST network/routers {"router":{"external_gateway_info":{"network_id":"$ext","enable_snat":true}}} => 403
 		POST network/ports {"port":{"network_id":"$ext"}} => 403
 		POST network/ports {"port":{"network_id":"$net","fixed_ips":[{"ip_address":"10.8.0.5"}]}} => 400
-		POST network/ports {"port":{"network_id":"$net","tags":["a"],"fixed_ips":[{"ip_address":"10.9.0.5"}]}} => 201 port=port.id port.tags:[] default=port.security_groups.0
+		POST network/ports {"port":{"network_id":"$net","tags":["a"],"fixed_ips":[{"ip_address":"10.9.0.5"}]}} \
+			=> 201 port=port.id port.tags:[] default=port.security_groups.0
 		DEFER DELETE network/ports/$port
 		GET network/security-groups/$default => 200 security_group.name:default
-		POST network/ports {"port":{"network_id":"$net","fixed_ips":[{"ip_address":"10.9.0.5"}]}} => 409 NeutronError.type:IpAddressAlreadyAllocated
+		POST network/ports {"port":{"network_id":"$net","fixed_ips":[{"ip_address":"10.9.0.5"}]}} \
+			=> 409 NeutronError.type:IpAddressAlreadyAllocated
 		PUT network/ports/$port {"port":{"port_security_enabled":false}} => 409
 		POST network/floatingips {"floatingip":{"floating_network_id":"$ext","floating_ip_address":"203.0.113.9"}} => 403
-		POST network/floatingips {"floatingip":{"floating_network_id":"$ext","port_id":"$port"}} => 201 ip=floatingip.id floatingip.status:DOWN
+		POST network/floatingips {"floatingip":{"floating_network_id":"$ext","port_id":"$port"}} \
+			=> 201 ip=floatingip.id floatingip.status:DOWN
 		DEFER DELETE network/floatingips/$ip
 		POST network/floatingips {"floatingip":{"floating_network_id":"$ext","port_id":"$port"}} => 409
 		PUT network/ports/$port {"port":{"fixed_ips":[{"ip_address":"10.9.0.6"}]}} => 200
@@ -69,12 +73,16 @@ func TestRuleTraps(t *testing.T) {
 	const in = `"security_group_id":"$group","direction":"ingress"`
 	const post = `POST network/security-group-rules {"security_group_rule":{` + in
 	newScript(t, target(t)).run(`
-		POST network/security-groups {"security_group":{"name":"traps"}} => 201 group=security_group.id security_group.security_group_rules.1.direction:egress
+		POST network/security-groups {"security_group":{"name":"traps"}} \
+			=> 201 group=security_group.id security_group.security_group_rules.1.direction:egress
 		DEFER DELETE network/security-groups/$group
 		POST network/security-groups {"security_group":{"name":"default"}} => 409
-		` + post + `,"protocol":"TCP","port_range_min":1,"port_range_max":65535}} => 201 security_group_rule.protocol:tcp security_group_rule.port_range_min:<nil> security_group_rule.remote_ip_prefix:<nil>
+		` + post + `,"protocol":"TCP","port_range_min":1,"port_range_max":65535}} \
+			=> 201 security_group_rule.protocol:tcp security_group_rule.port_range_min:<nil> \
+			security_group_rule.remote_ip_prefix:<nil>
 		` + post + `,"protocol":"6","remote_ip_prefix":"0.0.0.0/0","description":"other"}} => 409 NeutronError.type:SecurityGroupRuleExists
-		` + post + `,"protocol":"17","remote_ip_prefix":"10.0.0.5"}} => 201 security_group_rule.protocol:17 security_group_rule.remote_ip_prefix:10.0.0.5/32
+		` + post + `,"protocol":"17","remote_ip_prefix":"10.0.0.5"}} \
+			=> 201 security_group_rule.protocol:17 security_group_rule.remote_ip_prefix:10.0.0.5/32
 		` + post + `,"remote_ip_prefix":"10.0.0.5/24"}} => 201 security_group_rule.remote_ip_prefix:10.0.0.5/24
 		` + post + `,"remote_ip_prefix":"10.0.0.0/24"}} => 201
 		` + post + `,"protocol":"icmp","port_range_min":0}} => 201 security_group_rule.port_range_min:0
@@ -156,7 +164,8 @@ func newScript(t *testing.T, getenv func(string) string) *script {
 		}
 	}
 	s.endpoints["network"] += "/v2.0"
-	s.run(`POST identity/auth/tokens {"auth":{` + identity + `,"scope":{"project":{"id":"` + pick(body, "token.project.id").(string) + `"}}}} => 401
+	project := pick(body, "token.project.id").(string)
+	s.run(`POST identity/auth/tokens {"auth":{` + identity + `,"scope":{"project":{"id":"` + project + `"}}}} => 401
 		GET network/networks?name=ext-net => 200 ext=networks.0.id
 		GET image/v2/images?limit=1 => 200 image=images.0.id`)
 	_, body = s.send("GET compute/flavors/detail")
@@ -166,11 +175,15 @@ func newScript(t *testing.T, getenv func(string) string) *script {
 	return s
 }
 
-var variable = regexp.MustCompile(`\$[\w.-]+`)
+var (
+	variable     = regexp.MustCompile(`\$[\w.-]+`)
+	continuation = regexp.MustCompile(` \\\n\s*`)
+)
 
+// run takes a request a line. A line that ends in a backslash goes on in the next.
 func (s *script) run(text string) {
 	s.t.Helper()
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(continuation.ReplaceAllString(text, " ")) {
 		line = variable.ReplaceAllStringFunc(strings.TrimSpace(line), func(name string) string { return s.vars[name[1:]] })
 		request, want, _ := strings.Cut(line, " => ")
 		switch verb, rest, _ := strings.Cut(request, " "); verb {

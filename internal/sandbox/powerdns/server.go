@@ -74,7 +74,8 @@ func (s *Server) Put(zone, name, typ string, ttl int, contents ...string) {
 	for _, content := range contents {
 		set.Records = append(set.Records, record{Content: content})
 	}
-	if z.sets[k] = set; len(contents) == 0 {
+	z.sets[k] = set
+	if len(contents) == 0 {
 		delete(z.sets, k)
 	}
 	z.raiseSerial()

@@ -85,10 +85,13 @@ func TestHabits(t *testing.T) {
 		replace("a.example.", "A", "192.0.2.1"), replace("a", "A", "192.0.2.1"), replace("ü.ZONE", "A", "192.0.2.1"),
 		replace("a.*.ZONE", "A", "192.0.2.1"), replace("a.ZONE", "A", "192.0.2.1", "192.0.2.1"),
 		replace("a.ZONE", "AAAA", "::ffff:192.0.2.1"), replace("a.ZONE", "CNAME", "a.", "b."), replace("ZONE", "CNAME", "a."),
-		replace("a.ZONE", "MX", "10  a."), replace("a.ZONE", "MX", "010 a."), replace("a.ZONE", "MX", "10 a"), replace("a.ZONE", "MX", "10 _a."),
+		replace("a.ZONE", "MX", "10  a."), replace("a.ZONE", "MX", "010 a."),
+		replace("a.ZONE", "MX", "10 a"), replace("a.ZONE", "MX", "10 _a."),
 		replace("a.ZONE", "TXT", "bare"), replace("a.ZONE", "CAA", "0 issue bare"), replace("a.ZONE", "TLSA", "3 1 1 ab cd"),
-		replace("a.ZONE", "HTTPS", `1 . alpn="h2"`), replace("a.ZONE", "HTTPS", "1 . port=1 alpn=h2"), replace("a.ZONE", "HTTPS", `1 . key9="a;b"`),
-		replace("a.ZONE", "LOC", "52 22 23 N 4 53 32 E -2m"), replace("a.ZONE", "SOA", "a. b. 1 1 1 1 1"), replace("ZONE", "DS", "1 13 2 abcd"),
+		replace("a.ZONE", "HTTPS", `1 . alpn="h2"`), replace("a.ZONE", "HTTPS", "1 . port=1 alpn=h2"),
+		replace("a.ZONE", "HTTPS", `1 . key9="a;b"`),
+		replace("a.ZONE", "LOC", "52 22 23 N 4 53 32 E -2m"), replace("a.ZONE", "SOA", "a. b. 1 1 1 1 1"),
+		replace("ZONE", "DS", "1 13 2 abcd"),
 		comments("a.ZONE", "A", `[{"content":"no account"}]`),
 	} {
 		patch(422, replace("undone.ZONE", "A", "192.0.2.1"), entry)

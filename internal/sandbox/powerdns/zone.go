@@ -161,7 +161,8 @@ func (z *zone) replace(k key, e rrset, neighbours []string) error {
 		if err != nil {
 			return err
 		}
-		if set.Records = records; len(records) == 0 {
+		set.Records = records
+		if len(records) == 0 {
 			set.Comments = nil
 		} else {
 			set.TTL = new(int64(uint32(*e.TTL)))
@@ -176,7 +177,8 @@ func (z *zone) replace(k key, e rrset, neighbours []string) error {
 			set.Comments[i].ModifiedAt = cmp.Or(c.ModifiedAt, time.Now().Unix())
 		}
 	}
-	if z.sets[k] = set; len(set.Records)+len(set.Comments) == 0 {
+	z.sets[k] = set
+	if len(set.Records)+len(set.Comments) == 0 {
 		delete(z.sets, k)
 	}
 	return nil
