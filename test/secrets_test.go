@@ -123,6 +123,7 @@ func hostedCanaryWorld(t *testing.T) *world {
 // cannot repeat more than its line, which any user of the host can see anyway.
 func TestEchoedSecretsShowNowhere(t *testing.T) {
 	t.Parallel()
+	sent := map[string]string{"shop": "PEM", "hosted": "PDNS_KEY"}
 	for name, prepare := range map[string]func(*testing.T) *world{"shop": canaryWorld, "hosted": hostedCanaryWorld} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -139,8 +140,11 @@ func TestEchoedSecretsShowNowhere(t *testing.T) {
 					if victim.text == "" && !echoed[c.kind()] {
 						victim, echoed[c.kind()] = c, true
 					}
-					if c.kind() == victim.kind() {
+					switch {
+					case c.kind() == victim.kind():
 						return sandbox.Echo
+					case c.writes && !echoed[c.kind()]:
+						return sandbox.Drop // if it were done now, it would never have its turn
 					}
 					return sandbox.None
 				})
@@ -154,8 +158,11 @@ func TestEchoedSecretsShowNowhere(t *testing.T) {
 				tally.add("echo", victim, r.status != 0)
 			}
 			w.checkHidden(askedOfHosts.String())
-			if !regexp.MustCompile(`cannot serve.*"value":"\(secret\)"`).MatchString(output.String()) {
-				t.Error("no echo has had the value of a secret to hide")
+			if !regexp.MustCompile(`cannot serve.*\(secret\)`).MatchString(output.String()) {
+				t.Error("no echo has arrived with a secret to hide")
+			}
+			if !strings.Contains(fmt.Sprint(echoed), "POST /api/v1/secrets/"+sent[name]+"__") {
+				t.Errorf("the request with the value of %s was not echoed", sent[name])
 			}
 			w.converge()
 		})
