@@ -54,7 +54,8 @@ func Describe(ctx context.Context, dir string) (commit string, dirty bool) {
 	if err != nil {
 		return "", false
 	}
-	changes, _ := run(ctx, dir, nil, "--no-optional-locks", "status", "--porcelain", "--", "manifests", "overlays", "vms", "dns", "files", "cluster.toml.tmpl")
+	treePaths := []string{"manifests", "overlays", "vms", "dns", "files", "cluster.toml.tmpl"}
+	changes, _ := run(ctx, dir, nil, append([]string{"--no-optional-locks", "status", "--porcelain", "--"}, treePaths...)...)
 	return commit, changes != ""
 }
 

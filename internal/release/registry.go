@@ -119,10 +119,13 @@ func (r *Registry) Publish(ctx context.Context, release Release, rendered map[st
 		data []byte
 	}{{archiveName, archive}, {sumsName, sumsOf(archive)}, {signatureName, signature}} {
 		_, err := r.store.Put(ctx, r.key(e, file.name), file.data, store.Absent)
-		if changed = changed || err == nil; errors.Is(err, store.ErrConflict) {
+		changed = changed || err == nil
+		if errors.Is(err, store.ErrConflict) {
 			var there store.Object
+			there, err = r.store.Get(ctx, r.key(e, file.name))
 			// The same content can have many signatures, and the first stays.
-			if there, err = r.store.Get(ctx, r.key(e, file.name)); err == nil && file.name != signatureName && !bytes.Equal(there.Data, file.data) {
+			differs := err == nil && file.name != signatureName && !bytes.Equal(there.Data, file.data)
+			if differs {
 				err = resource.Hint(fmt.Errorf("%s exists with other content", e), "A release never changes. Choose a new version.")
 			}
 		}
@@ -186,7 +189,8 @@ func (r *Registry) Reindex(ctx context.Context) (entries []Entry, err error) {
 		entries = []Entry{}
 		for _, key := range keys {
 			e := Entry{path.Base(path.Dir(path.Dir(key))), path.Base(path.Dir(key))}
-			if key == r.key(e, signatureName) && e.valid() && slices.Contains(keys, r.key(e, sumsName)) && slices.Contains(keys, r.key(e, archiveName)) {
+			has := func(name string) bool { return slices.Contains(keys, r.key(e, name)) }
+			if key == r.key(e, signatureName) && e.valid() && has(sumsName) && has(archiveName) {
 				entries = append(entries, e)
 			}
 		}
@@ -221,11 +225,15 @@ func Choose(entries []Entry, constraint string) (Entry, error) {
 	var versions []string
 	for _, e := range entries {
 		v := semver.MustParse(e.Version)
-		if versions = append(versions, e.Version); allowed.Check(v) && (v.Prerelease() == "" || strings.TrimLeft(constraint, "=v") == e.Version) {
+		versions = append(versions, e.Version)
+		stableOrNamed := v.Prerelease() == "" || strings.TrimLeft(constraint, "=v") == e.Version
+		inRange := allowed.Check(v)
+		if inRange && stableOrNamed {
 			return e, nil
 		}
 	}
-	return Entry{}, resource.Hint(fmt.Errorf("no release matches %s", constraint), cmp.Or(strings.Join(versions[:min(len(versions), 12)], ", "), "None")+" can be chosen from.")
+	choices := cmp.Or(strings.Join(versions[:min(len(versions), 12)], ", "), "None")
+	return Entry{}, resource.Hint(fmt.Errorf("no release matches %s", constraint), choices+" can be chosen from.")
 }
 
 // Fetch returns a release and who signed it, once its signature, sums, version
@@ -234,7 +242,8 @@ func (r *Registry) Fetch(ctx context.Context, e Entry, signers []Signer) (_ *Rel
 	get := func(name string) []byte {
 		var o store.Object
 		if err == nil {
-			if o, err = r.store.Get(ctx, r.key(e, name)); err != nil {
+			o, err = r.store.Get(ctx, r.key(e, name))
+			if err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
 		}

@@ -38,7 +38,8 @@ type dying struct {
 }
 
 func (d *dying) Put(ctx context.Context, key string, data []byte, version string) (string, error) {
-	if d.writes--; d.writes < 0 {
+	d.writes--
+	if d.writes < 0 {
 		return "", errors.New("killed")
 	}
 	return d.Folder.Put(ctx, key, data, version)
@@ -73,7 +74,9 @@ func TestKilledPublisher(t *testing.T) {
 }
 
 func TestHostileArchives(t *testing.T) {
-	for _, header := range []tar.Header{{Name: "../outside"}, {Name: "/etc/passwd"}, {Name: "a/../../b"}, {Name: "link", Typeflag: tar.TypeSymlink, Linkname: "/"}} {
+	for _, header := range []tar.Header{
+		{Name: "../outside"}, {Name: "/etc/passwd"}, {Name: "a/../../b"}, {Name: "link", Typeflag: tar.TypeSymlink, Linkname: "/"},
+	} {
 		var archive bytes.Buffer
 		w := tar.NewWriter(&archive)
 		if err := errors.Join(w.WriteHeader(&header), w.Close()); err != nil {
@@ -97,7 +100,8 @@ func TestSigners(t *testing.T) {
 	key := string(ssh.MarshalAuthorizedKey(testKey().PublicKey()))
 	for prefix, want := range map[string]int{
 		"": 1, "# keys\r\nci ": 1, `ci namespaces="git,orca-*" `: 1, `ci valid-after="20200101",valid-before="203001011200Z" `: 1,
-		`ci namespaces="git" `: 0, `ci namespaces="*,!orca-release" `: 0, `ci valid-before="20200101" `: 0, "ci cert-authority ": -1, "nonsense\n": -1,
+		`ci namespaces="git" `: 0, `ci namespaces="*,!orca-release" `: 0, `ci valid-before="20200101" `: 0,
+		"ci cert-authority ": -1, "nonsense\n": -1,
 	} {
 		signers, err := ParseSigners("f", []byte(prefix+key), time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC))
 		if (err != nil) != (want < 0) || len(signers) != max(want, 0) {

@@ -36,7 +36,8 @@ type Signer struct {
 // leaves out those that are not valid now, or not for releases.
 func ParseSigners(file string, text []byte, now time.Time) (signers []Signer, err error) {
 	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name := strings.Fields(line)[0]
@@ -60,7 +61,8 @@ func ParseSigners(file string, text []byte, now time.Time) (signers []Signer, er
 
 func allows(option string, now time.Time) (bool, error) {
 	name, value, _ := strings.Cut(option, "=")
-	switch name, value = strings.ToLower(name), strings.Trim(value, `"`); name {
+	name, value = strings.ToLower(name), strings.Trim(value, `"`)
+	switch name {
 	case "namespaces":
 		matches := func(prefix string) bool {
 			return slices.ContainsFunc(strings.Split(value, ","), func(pattern string) bool {
@@ -91,7 +93,8 @@ func verify(message, armored []byte, signers []Signer) (string, error) {
 	if i < 0 {
 		return "", fmt.Errorf("it is signed by %s, which is not among the signers", ssh.FingerprintSHA256(signature.PublicKey))
 	}
-	if signature.Namespace != Namespace || sshsig.Verify(bytes.NewReader(message), signature, signers[i].key, signature.HashAlgorithm, Namespace) != nil {
+	err = sshsig.Verify(bytes.NewReader(message), signature, signers[i].key, signature.HashAlgorithm, Namespace)
+	if signature.Namespace != Namespace || err != nil {
 		return "", errors.New("its signature does not match its sums")
 	}
 	return signers[i].Name, nil

@@ -75,15 +75,15 @@ func (k *Keyring) Seal(values Values, others []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var sealed bytes.Buffer
-	armored := armor.NewWriter(&sealed)
+	var encrypted bytes.Buffer
+	armored := armor.NewWriter(&encrypted)
 	w, err := age.Encrypt(armored, recipients...)
 	if err != nil {
 		return nil, err
 	}
 	_, err = w.Write(plain)
 	err = errors.Join(err, w.Close(), armored.Close())
-	return sealed.Bytes(), err
+	return encrypted.Bytes(), err
 }
 
 // Readers returns for how many keys an age file is encrypted.

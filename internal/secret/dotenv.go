@@ -36,7 +36,9 @@ var (
 	errNotUTF8  = errors.New("this is not UTF-8 text\nSave the file as UTF-8, and write a binary secret in base64")
 	errUnclosed = errors.New("the quote that opens this value is never closed\nClose it; between double quotes, write a backslash as \\\\")
 	errComment  = errors.New("it is unclear where the value ends and the comment starts\nPut the value in quotes")
-	errSyntax   = errors.New("expected one NAME=value\nA name has letters, digits, _ and dots. Put a value in quotes if it has several lines, and nothing but a comment after them")
+	errSyntax   = errors.New("expected one NAME=value\n" +
+		"A name has letters, digits, _ and dots. " +
+		"Put a value in quotes if it has several lines, and nothing but a comment after them")
 )
 
 // ParseDotenv reads lines of NAME=value. File names the data in errors, which

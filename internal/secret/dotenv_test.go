@@ -23,7 +23,8 @@ func reveal(values secret.Values) plain {
 // awkwardText is rich in what quoting and escaping get wrong.
 func awkwardText() *rapid.Generator[string] {
 	piece := rapid.OneOf(rapid.StringN(0, 4, -1), rapid.SampledFrom([]string{
-		`\`, `"`, `'`, "$", "${A}", "$A", "\n", "\r", "\r\n", `\n`, "n", " #", " ", "=", "007", "é", "\x00", "b", "\ufeff", "\u2028", "<", "+/", "%",
+		`\`, `"`, `'`, "$", "${A}", "$A", "\n", "\r", "\r\n", `\n`, "n", " #", " ", "=",
+		"007", "é", "\x00", "b", "\ufeff", "\u2028", "<", "+/", "%",
 	}))
 	return rapid.Map(rapid.SliceOfN(piece, 0, 12), func(pieces []string) string { return strings.Join(pieces, "") })
 }
@@ -34,11 +35,14 @@ func TestParseDotenv(t *testing.T) {
 		file string
 		want plain
 	}{
-		"empty":                {"", plain{}},
-		"comments":             {"# it's A= # b\n\nA=1 # one\nB='2' # two # more\nC=x#y", plain{"A": "1", "B": "2", "C": "x#y"}},
-		"export and spaces":    {"export A = 1 \nB=\n", plain{"A": "1", "B": ""}},
-		"BOM and CRLF":         {"\ufeffA=1\r\nB=\"x\r\ny\"\r\n", plain{"A": "1", "B": "x\ny"}},
-		"dollars":              {"A=pa$SWORD\nB=\"${A}$(id)$$\"\nC='$A'\nD=$2a$10$N9", plain{"A": "pa$SWORD", "B": "${A}$(id)$$", "C": "$A", "D": "$2a$10$N9"}},
+		"empty":             {"", plain{}},
+		"comments":          {"# it's A= # b\n\nA=1 # one\nB='2' # two # more\nC=x#y", plain{"A": "1", "B": "2", "C": "x#y"}},
+		"export and spaces": {"export A = 1 \nB=\n", plain{"A": "1", "B": ""}},
+		"BOM and CRLF":      {"\ufeffA=1\r\nB=\"x\r\ny\"\r\n", plain{"A": "1", "B": "x\ny"}},
+		"dollars": {
+			"A=pa$SWORD\nB=\"${A}$(id)$$\"\nC='$A'\nD=$2a$10$N9",
+			plain{"A": "pa$SWORD", "B": "${A}$(id)$$", "C": "$A", "D": "$2a$10$N9"},
+		},
 		"escapes":              {`A="\n\r\"\$\\n\t"`, plain{"A": "\n\r\"$\\n\\t"}},
 		"no escapes elsewhere": {`A='\n\"\$\\'` + "\n" + `B=\n\"\$\\`, plain{"A": `\n\"\$\\`, "B": `\n\"\$\\`}},
 		"awkward last bytes":   {`A="x\""` + "\n" + `B="x\\"` + "\n" + `C='x\'`, plain{"A": `x"`, "B": `x\`, "C": `x\`}},

@@ -74,7 +74,8 @@ func (c Infisical) list(ctx context.Context, from folder) (Values, error) {
 	}
 	token := c.Token
 	if token.Reveal() == "" {
-		if token, err = s.login(c.ClientID, c.ClientSecret); err != nil {
+		token, err = s.login(c.ClientID, c.ClientSecret)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -190,7 +191,8 @@ func (s *session) list(token Value, from folder) (secretsapi.ListSecretsV3RawRes
 	switch status := statusOf(err); {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return reply, fmt.Errorf("%w (%s)\n"+
-			"Check that the token has not expired, and that its identity may read this folder and those it refers to", ErrRefused, s.quote(err))
+			"Check that the token has not expired, and that its identity may read this folder and those it refers to",
+			ErrRefused, s.quote(err))
 	case status == http.StatusNotFound:
 		return reply, fmt.Errorf("%w (%s)\n"+
 			"Check project (its id), environment (its slug) and path under [secrets]", ErrNotFound, s.quote(err))

@@ -50,7 +50,9 @@ func NewS3(address string, cfg S3Config) *S3 {
 			return nil, resource.Hint(errors.New("its address is neither a bucket nor a folder"), resource.StoreHint)
 		}
 		endpoint, err := url.Parse(cfg.Endpoint)
-		if err != nil || endpoint.Host == "" || strings.Trim(endpoint.Path, "/") != "" || cfg.AccessKey == "" || cfg.SecretKey.Reveal() == "" {
+		hasEndpoint := err == nil && endpoint.Host != "" && strings.Trim(endpoint.Path, "/") == ""
+		hasCredentials := cfg.AccessKey != "" && cfg.SecretKey.Reveal() != ""
+		if !hasEndpoint || !hasCredentials {
 			return nil, resource.Hint(errors.New("there is no endpoint, or there are no credentials, for S3"),
 				"Set AWS_ENDPOINT_URL to https://host, and AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
 		}
@@ -136,7 +138,8 @@ func (s *S3) List(ctx context.Context, folder string) (keys []string, err error)
 	if err != nil {
 		return nil, err
 	}
-	for o := range client.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: path.Join(s.prefix, folder) + "/", Recursive: true}) {
+	below := minio.ListObjectsOptions{Prefix: path.Join(s.prefix, folder) + "/", Recursive: true}
+	for o := range client.ListObjectsIter(ctx, s.bucket, below) {
 		if o.Err != nil {
 			return nil, o.Err
 		}
@@ -155,7 +158,8 @@ func (s *S3) Check(ctx context.Context) error {
 		return fmt.Errorf("writing to %s: %w", s, err)
 	}
 	client, _ := s.connect()
-	defer client.RemoveObject(ctx, s.bucket, path.Join(s.prefix, key), minio.RemoveObjectOptions{}) //nolint:errcheck // one that stays does no harm
+	//nolint:errcheck // one that stays does no harm
+	defer client.RemoveObject(ctx, s.bucket, path.Join(s.prefix, key), minio.RemoveObjectOptions{})
 	newer, err := s.Put(ctx, key, []byte("2"), version)
 	if errors.Is(err, ErrConflict) {
 		s.bare.Store(true)
@@ -171,7 +175,8 @@ func (s *S3) Check(ctx context.Context) error {
 	if err != nil && !errors.Is(err, ErrConflict) {
 		return fmt.Errorf("trying a conditional write on %s: %w", s, err)
 	} else if !honoured {
-		return resource.Hint(fmt.Errorf("%s does not honour conditional writes", s), "Without If-Match and If-None-Match, two writers could both win. Use a bucket that has them.")
+		return resource.Hint(fmt.Errorf("%s does not honour conditional writes", s),
+			"Without If-Match and If-None-Match, two writers could both win. Use a bucket that has them.")
 	}
 	return nil
 }

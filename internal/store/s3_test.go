@@ -18,9 +18,11 @@ func oneObject(t *testing.T, format string) *S3 {
 	var data []byte
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		match := r.Header.Get("If-Match")
+		exists := r.Header.Get("If-None-Match") == "*" && data != nil
+		stale := match != "" && match != fmt.Sprintf(format, versionOf(data))
 		switch {
 		case r.Method != http.MethodPut:
-		case format != "" && (r.Header.Get("If-None-Match") == "*" && data != nil || match != "" && match != fmt.Sprintf(format, versionOf(data))):
+		case format != "" && (exists || stale):
 			w.WriteHeader(http.StatusPreconditionFailed)
 			return
 		default:
@@ -30,7 +32,8 @@ func oneObject(t *testing.T, format string) *S3 {
 		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
 	}))
 	t.Cleanup(server.Close)
-	return NewS3("s3://bucket/prefix", S3Config{Endpoint: server.URL, AccessKey: "a", SecretKey: secret.New("s"), Transport: server.Client().Transport})
+	config := S3Config{Endpoint: server.URL, AccessKey: "a", SecretKey: secret.New("s"), Transport: server.Client().Transport}
+	return NewS3("s3://bucket/prefix", config)
 }
 
 func TestCheck(t *testing.T) {
@@ -40,7 +43,8 @@ func TestCheck(t *testing.T) {
 		}
 	}
 	for _, format := range []string{"", "never %s"} {
-		if err := oneObject(t, format).Check(t.Context()); err == nil || !strings.Contains(err.Error(), "does not honour conditional writes") {
+		err := oneObject(t, format).Check(t.Context())
+		if err == nil || !strings.Contains(err.Error(), "does not honour conditional writes") {
 			t.Errorf("with If-Match: %q: %v", format, err)
 		}
 	}

@@ -22,7 +22,8 @@ func checkPlain(ip netip.Addr) error {
 	if ip.IsLoopback() || ip.IsPrivate() || ip.IsLinkLocalUnicast() || ip.IsUnspecified() || shared.Contains(ip) {
 		return nil
 	}
-	return resource.Hint(fmt.Errorf("%w to the public address %s", ErrPlainHTTP, ip), "Use https, a private address or a tunnel. If the way is safe, add --allow-plain-http.")
+	return resource.Hint(fmt.Errorf("%w to the public address %s", ErrPlainHTTP, ip),
+		"Use https, a private address or a tunnel. If the way is safe, add --allow-plain-http.")
 }
 
 // guardPlain is a net.Dialer's Control. It runs when a name has been resolved,

@@ -65,7 +65,8 @@ func New(o Options) *http.Client {
 			tunnel(plain, o.Tunnel)
 		}
 	}
-	return &http.Client{Transport: &roundTripper{o, base, plain, semaphore.NewWeighted(int64(cmp.Or(o.InFlight, math.MaxInt)))}, CheckRedirect: checkRedirect}
+	inFlight := semaphore.NewWeighted(int64(cmp.Or(o.InFlight, math.MaxInt)))
+	return &http.Client{Transport: &roundTripper{o, base, plain, inFlight}, CheckRedirect: checkRedirect}
 }
 
 func tunnel(t *http.Transport, via func(context.Context, string) (net.Conn, error)) {
@@ -117,7 +118,9 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Context().Value(streamKey{}) != nil {
 		return t.base(req).RoundTrip(req)
 	}
-	pauses := &backoff.ExponentialBackOff{InitialInterval: t.Backoff, Multiplier: 3, RandomizationFactor: 0.2, MaxInterval: 30 * time.Second}
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: t.Backoff, Multiplier: 3, RandomizationFactor: 0.2, MaxInterval: 30 * time.Second,
+	}
 	pauses.Reset()
 	for try := 1; ; try++ {
 		start := time.Now()
@@ -152,12 +155,14 @@ func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) 
 	if !ok {
 		timeout = defaultTimeout
 	}
-	ctx, cancel := context.WithTimeoutCause(req.Context(), timeout, fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded))
+	tooSlow := fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded)
+	ctx, cancel := context.WithTimeoutCause(req.Context(), timeout, tooSlow)
 	defer cancel()
 	req = req.Clone(ctx)
 	if try > 1 && req.GetBody != nil {
 		var err error
-		if req.Body, err = req.GetBody(); err != nil {
+		req.Body, err = req.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -189,7 +194,8 @@ func retryAfter(req *http.Request, resp *http.Response, err error, try int) (tim
 	}
 	isRead := req.Method == http.MethodGet || req.Method == http.MethodHead
 	if err != nil {
-		return 0, isRead && try < readTries && req.Context().Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrPlainHTTP)
+		final := req.Context().Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrPlainHTTP)
+		return 0, isRead && try < readTries && !final
 	}
 	return 0, isRead && try < readTries && resp.StatusCode >= http.StatusInternalServerError
 }

@@ -70,7 +70,8 @@ func TestRetryAfter(t *testing.T) {
 }
 
 func TestTimeout(t *testing.T) {
-	_, calls, err := send(WithTimeout(t.Context(), 20*time.Millisecond), t, http.MethodGet, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	hang := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+	_, calls, err := send(WithTimeout(t.Context(), 20*time.Millisecond), t, http.MethodGet, hang)
 	if calls > 1 || err == nil || !strings.Contains(err.Error(), "no answer within") {
 		t.Errorf("%d calls: %v", calls, err)
 	}
@@ -80,7 +81,8 @@ func TestRedirects(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the other host was asked") }))
 	defer other.Close()
 	for to, code := range map[string]int{other.URL: http.StatusTemporaryRedirect, "/login": http.StatusFound} {
-		_, calls, err := send(t.Context(), t, http.MethodPost, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, to, code) })
+		redirect := func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, to, code) }
+		_, calls, err := send(t.Context(), t, http.MethodPost, redirect)
 		if calls != 1 || err == nil || !strings.Contains(err.Error(), "not following") {
 			t.Errorf("to %s: %d calls: %v", to, calls, err)
 		}

@@ -21,8 +21,8 @@ type project struct {
 	logFlag []string
 }
 
-// A life is what a project cost.
-type life struct {
+// A projectCost is what applying and planning a project took.
+type projectCost struct {
 	apply, plan sample
 	requests    int
 }
@@ -54,36 +54,41 @@ func (b *bench) cloud(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		row(fmt.Sprintf("Apply from nothing, %d VMs", vms), "OpenTofu: "+seconds(theirs.apply.wall), seconds(ours.apply.wall), ratio(theirs.apply.wall, ours.apply.wall))
-		row(fmt.Sprintf("No-change plan, %d VMs", vms), "OpenTofu: "+theirs.planCost(), ours.planCost(), ratio(theirs.plan.wall, ours.plan.wall))
+		row(fmt.Sprintf("Apply from nothing, %d VMs", vms),
+			"OpenTofu: "+seconds(theirs.apply.wall), seconds(ours.apply.wall), ratio(theirs.apply.wall, ours.apply.wall))
+		row(fmt.Sprintf("No-change plan, %d VMs", vms),
+			"OpenTofu: "+theirs.planCost(), ours.planCost(), ratio(theirs.plan.wall, ours.plan.wall))
 	}
 	return nil
 }
 
-func (l life) planCost() string {
-	return fmt.Sprintf("%s, %d requests", seconds(l.plan.wall), l.requests)
+func (cost projectCost) planCost() string {
+	return fmt.Sprintf("%s, %d requests", seconds(cost.plan.wall), cost.requests)
 }
 
 // live builds the project, plans it, and removes it, even after a failure. A
 // plan that finds a change is a failure.
-func (p project) live(ctx context.Context) (l life, err error) {
+func (p project) live(ctx context.Context) (cost projectCost, err error) {
 	defer func() {
 		_, failed := p.run(context.WithoutCancel(ctx), p.destroy...)
 		err = errors.Join(err, failed)
 	}()
-	if l.apply, err = p.run(ctx, p.apply...); err != nil {
-		return l, err
+	cost.apply, err = p.run(ctx, p.apply...)
+	if err != nil {
+		return cost, err
 	}
 	logged, err := p.logging.run(ctx, slices.Concat(p.plan, p.logFlag)...) // which also warms the servers' caches
 	if err != nil {
-		return l, err
+		return cost, err
 	}
-	l.requests = logged.requests()
-	if l.plan, err = p.median(ctx, 3, p.plan...); err != nil {
-		return l, err
+	cost.requests = logged.requests()
+	cost.plan, err = p.median(ctx, 3, p.plan...)
+	if err != nil {
+		return cost, err
 	}
-	fmt.Fprintf(os.Stderr, "%s: applied in %s, planned in %s; removing it\n", filepath.Base(p.program), seconds(l.apply.wall), l.planCost())
-	return l, nil
+	fmt.Fprintf(os.Stderr, "%s: applied in %s, planned in %s; removing it\n",
+		filepath.Base(p.program), seconds(cost.apply.wall), cost.planCost())
+	return cost, nil
 }
 
 func (b *bench) orcaProject(vms int, variables []string) (project, error) {
@@ -112,7 +117,8 @@ func (b *bench) tofuProject(ctx context.Context, vms int, variables []string) (p
 	if err != nil {
 		return project{}, err
 	}
-	tofu := tool{filepath.Join(b.peers, "bin/tofu"), dir, append([]string{"TF_CLI_CONFIG_FILE=" + filepath.Join(dir, ".tofurc")}, variables...)}
+	config := "TF_CLI_CONFIG_FILE=" + filepath.Join(dir, ".tofurc")
+	tofu := tool{filepath.Join(b.peers, "bin/tofu"), dir, append([]string{config}, variables...)}
 	logging := tofu
 	logging.variables = append([]string{"OS_DEBUG=1", "TF_LOG=DEBUG"}, tofu.variables...)
 	_, err = tofu.run(ctx, "init")

@@ -144,7 +144,9 @@ env.TOKEN = "${secrets.TOKEN_%[2]d}"
 `
 	tree := vmTree(1)
 	tree["zone"] = "@ SOA ns.example.net. admin.example.net. 1 3600 600 604800 60\n@ NS ns.example.net.\n"
-	tree["overlays/prod/overlay.toml"] += "controller.settle = \"0s\"\nsecrets.environment = \"prod\"\ndns.zone.\"example.test\".template = \"zone\"\n"
+	tree["overlays/prod/overlay.toml"] += "controller.settle = \"0s\"\n" +
+		"secrets.environment = \"prod\"\n" +
+		"dns.zone.\"example.test\".template = \"zone\"\n"
 	for i := range services {
 		tree["manifests/vm-0/"+serviceName(i)+".toml"] = fmt.Sprintf(manifest, serviceName(i), i)
 	}

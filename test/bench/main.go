@@ -38,7 +38,8 @@ func (b *bench) run(parts []string) (err error) {
 	// Ctrl-C ends the command at hand, and what it built in the cloud is removed.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if b.scratch, err = os.MkdirTemp("", "orca-bench-"); err != nil {
+	b.scratch, err = os.MkdirTemp("", "orca-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.scratch)

@@ -39,7 +39,8 @@ func (t tool) run(ctx context.Context, args ...string) (sample, error) {
 		return sample{}, fmt.Errorf("%s: %w\n%s", cmd, err, &stderr)
 	}
 	state := cmd.ProcessState
-	return sample{time.Since(start), state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss >> 10, stderr.String()}, nil
+	cpu, peakMiB := state.UserTime()+state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss>>10
+	return sample{time.Since(start), cpu, peakMiB, stderr.String()}, nil
 }
 
 // median runs the tool several times, and returns the median of each cost.
@@ -59,10 +60,10 @@ func median(runs int, take func() (sample, error)) (sample, error) {
 		}
 		wall, cpu, peak = append(wall, s.wall), append(cpu, s.cpu), append(peak, s.peakMiB)
 	}
-	return sample{wall: middle(wall), cpu: middle(cpu), peakMiB: middle(peak)}, nil
+	return sample{wall: medianOf(wall), cpu: medianOf(cpu), peakMiB: medianOf(peak)}, nil
 }
 
-func middle[T cmp.Ordered](values []T) T {
+func medianOf[T cmp.Ordered](values []T) T {
 	slices.Sort(values)
 	return values[len(values)/2]
 }

@@ -21,7 +21,8 @@ func (b *bench) offline(ctx context.Context) error {
 		}
 		var peer sample
 		if size.peerRuns > 0 {
-			if peer, err = b.kustomize(ctx, size.services, size.peerRuns); err != nil {
+			peer, err = b.kustomize(ctx, size.services, size.peerRuns)
+			if err != nil {
 				return err
 			}
 		}
@@ -106,7 +107,8 @@ func (b *bench) simulatedPlans(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		row(fmt.Sprintf("No-change plan, %d services with DNS and secrets, simulators", services), "", fmt.Sprintf("%d requests", s.requests()), "")
+		title := fmt.Sprintf("No-change plan, %d services with DNS and secrets, simulators", services)
+		row(title, "", fmt.Sprintf("%d requests", s.requests()), "")
 	}
 	return nil
 }
