@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/cli"
 	"yourplatform.com/orca/internal/sandbox"
 	"yourplatform.com/orca/internal/sandbox/controller"
@@ -29,7 +30,7 @@ func TestDayOne(t *testing.T) {
 	w := newWorld(t, "platform")
 	const certifai = "manifests/vm-data/certifai.toml"
 	w.write(certifai, w.read(certifai)+"[service.files.\"/x\"]\ncontent = \"${secrets.QDRANT_API_KEY}\"\n")
-	for name := range w.env.SecretUses() {
+	for name := range bootstrap.SecretUses(w.env) {
 		w.Infisical.Delete("prod", "/", name)
 	}
 	w.expect(w.run("secrets bootstrap"), 1, "exists, and stays as it is")

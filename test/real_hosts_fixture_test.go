@@ -23,7 +23,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/sandbox/controller"
 	"yourplatform.com/orca/internal/secret"
 )
@@ -175,7 +175,7 @@ func (s *site) setSecrets(values map[string]string) {
 	s.write("secrets.env", string(data))
 }
 
-func tomlString(text string) string { return `"` + resource.EscapeTOML(text) + `"` }
+func tomlString(text string) string { return `"` + fill.EscapeTOML(text) + `"` }
 
 // commands returns, in order, each line that a host's login shell was given and
 // each call of a stub.

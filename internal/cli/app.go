@@ -38,6 +38,7 @@ type App struct {
 	// that answer at once.
 	Pace time.Duration
 
+	systems                            []system
 	out, log                           report.Printer
 	redactor                           secret.Redactor
 	start                              string // -C
@@ -95,6 +96,9 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Command returns the tree of commands.
 func (a *App) Command() *cobra.Command {
+	if a.systems == nil {
+		a.systems = catalog()
+	}
 	root := &cobra.Command{
 		Use:   "orca",
 		Short: "Make an environment match one git tree of TOML",

@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -47,38 +45,18 @@ It refuses one whose resources or secrets have changed since.`,
 			if err := a.needTerminal(yes); err != nil {
 				return err
 			}
-			s, err := a.connect(t, env, options)
-			if err != nil {
-				return err
-			}
-			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.apply(ctx, s, f.format.value, yes) })
+			confirm := a.asking(yes, fmt.Sprintf("Apply this to %s?", env.Name))
+			return a.operator(f.format.value, confirm).apply(cmd.Context(), a.newSession(t, env, options))
 		})
 	}
 	return cmd
 }
 
 func (a *App) needController() error {
-	if a.Getenv("ORCA_API_URL") != "" {
-		return nil
+	if address := a.Getenv("ORCA_API_URL"); address != "" {
+		_, err := checkURL("ORCA_API_URL", address, controllerName)
+		return err
 	}
 	return resource.Hint(errors.New("ORCA_API_URL is not set, so nothing was contacted"),
 		"Set it to the controller of this environment, such as http://10.0.1.10:6880, and ORCA_TOKEN to an admin token.")
-}
-
-func (a *App) apply(ctx context.Context, s *session, format string, yes bool) error {
-	p, err := s.plan(ctx)
-	if err != nil {
-		return err
-	}
-	return a.execute(ctx, s, p, format, func() error { return a.confirmOnTerminal(ctx, yes, fmt.Sprintf("Apply this to %s?", p.Env)) })
-}
-
-// execute shows a plan and, if nothing is in its way and confirm agrees, carries it out.
-func (a *App) execute(ctx context.Context, s *session, p *plan.Plan, format string, confirm func() error) error {
-	out := a.newOutcome(p, format)
-	defer out.print()
-	if err := out.approve(confirm); err != nil {
-		return err
-	}
-	return s.recorded(ctx, out, func() error { return a.rounds(ctx, s, p, out, confirm) })
 }

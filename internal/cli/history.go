@@ -32,7 +32,7 @@ full.`,
 	format := formatFlag(cmd, "text", "json")
 	cmd.Flags().Uint16Var(&limit, "limit", 20, "list the last `N` runs, or with 0 all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withLedgerOf(name, func(t *tree.Tree, env *resource.Environment) error {
 			l := a.openLedger(t.Dir, env)
 			if len(args) == 1 {
 				run, err := findRun(cmd.Context(), l, env, args[0])
@@ -87,7 +87,7 @@ seconds. It is the last resort: the lock of a dead holder frees itself.`,
 	a.envFlag(cmd, &name)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withLedgerOf(name, func(t *tree.Tree, env *resource.Environment) error {
 			holder, freed, err := a.openLedger(t.Dir, env).Unlock(cmd.Context(), func(held *ledger.HeldError) error {
 				a.log.Printf("%s.\n", held)
 				return a.confirmOnTerminal(cmd.Context(), yes, "Stop that run?")

@@ -10,11 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/render"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/survey"
 	"yourplatform.com/orca/internal/tree"
 	"yourplatform.com/orca/internal/zone"
 )
@@ -57,11 +59,12 @@ takes over the records that the template has.`,
 			if err != nil {
 				return err
 			}
-			s, err := a.connect(t, env, resource.Options{Only: []string{string(address.Kind())}})
+			s := a.newSession(t, env, resource.Options{Only: []string{string(address.Kind())}})
+			job, err := s.job()
 			if err != nil {
 				return err
 			}
-			return s.locked(cmd.Context(), func(ctx context.Context) error { return a.claim(ctx, s, address, strings.Join(args[1:], ""), yes) })
+			return s.Hold(cmd.Context(), func(ctx context.Context) error { return a.claim(ctx, job, address, strings.Join(args[1:], ""), yes) })
 		})
 	}
 	return cmd
@@ -73,9 +76,9 @@ func importAddress(text string) (resource.Address, error) {
 	switch kind := address.Kind(); {
 	case kind == resource.KindService:
 		return "", resource.Hint(errors.New("a service needs no import"), "Apply takes over a service that the tree declares, and the plan says so.")
-	case !slices.Contains(resource.Kinds(), kind) || kind.System() == resource.OrcaController:
+	case !slices.Contains(resource.Kinds(), kind) || kind == resource.KindSecret:
 		return "", resource.Hint(fmt.Errorf("%q cannot be imported", text), "Name network, vm/NAME, volume/VM/NAME, file/VM/PATH, dns/NAME/TYPE or dns/ZONE.")
-	case kind.System() != resource.PowerDNS:
+	case kind != resource.KindZone && kind != resource.KindDNS:
 		return address, nil
 	}
 	name, rest, isSet := strings.Cut(address.Name(), "/")
@@ -106,11 +109,11 @@ func (a *App) writeTemplate(ctx context.Context, t *tree.Tree, name, zoneName st
 	} else {
 		// The environment cannot be valid while its template is missing.
 		env, _ := render.Environment(t, name)
-		s := a.newSession(t, env, resource.Options{})
-		if err := s.addPowerDNS(); err != nil {
+		dns, err := a.newSession(t, env, resource.Options{}).newPowerDNS()
+		if err != nil {
 			return false, err
 		}
-		z, leftOut, err := s.dns.Export(ctx, zoneName)
+		z, leftOut, err := dns.Export(ctx, zoneName)
 		if err != nil {
 			return false, err
 		}
@@ -126,21 +129,28 @@ func (a *App) writeTemplate(ctx context.Context, t *tree.Tree, name, zoneName st
 	return named != "", nil
 }
 
-func (a *App) claim(ctx context.Context, s *session, address resource.Address, id string, yes bool) error {
-	env, system := s.run.Env, address.Kind().System()
-	importer, ok := s.providers[system].(resource.Importer)
+// readImporter surveys, and returns the provider that has an address.
+func readImporter(ctx context.Context, job *apply.Job, address resource.Address) (resource.Importer, error) {
+	env := job.Run.Env
+	source := job.Sources[slices.IndexFunc(job.Sources, func(s survey.Source) bool { return slices.Contains(s.Kinds, address.Kind()) })]
+	importer, ok := source.Provider.(resource.Importer)
 	if !ok {
-		return resource.Hint(fmt.Errorf("%s has nothing in %s", env.Name, system), "Add [cloud] or [dns.zone] to "+tree.OverlayFile(env.Name)+".")
+		return nil, resource.Hint(fmt.Errorf("%s has nothing in %s", env.Name, source.Name),
+			"Add [cloud] or [dns.zone] to "+tree.OverlayFile(env.Name)+".")
 	}
-	for _, needed := range slices.Compact([]resource.System{resource.OpenStack, system}) {
-		if err := s.readSystems(ctx, needed); err != nil {
-			return err
-		}
+	found, err := survey.Take(ctx, job.Run, job.Sources)
+	if err != nil {
+		return nil, err
 	}
-	if system == resource.Hosts {
-		if err := s.readSecrets(ctx, true); err != nil {
-			return err
-		}
+	vm, _, _ := strings.Cut(address.Name(), "/")
+	return importer, cmp.Or(found.Of(address.Kind()).Why, found.Missed[vm].Why)
+}
+
+func (a *App) claim(ctx context.Context, job *apply.Job, address resource.Address, id string, yes bool) error {
+	env := job.Run.Env
+	importer, err := readImporter(ctx, job, address)
+	if err != nil {
+		return err
 	}
 	claimed, err := importer.Claim(ctx, address, id)
 	if err != nil {

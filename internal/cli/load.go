@@ -77,6 +77,41 @@ func (a *App) withEnvToMend(name string, f func(*tree.Tree, *resource.Environmen
 	})
 }
 
+// withEnvAsIs is withEnv for a command that an incident needs, and that a broken manifest
+// therefore must not stop. The overlay and the VMs have to be sound: they say where to go.
+func (a *App) withEnvAsIs(name string, f func(*tree.Tree, *resource.Environment) error) error {
+	return a.withEnvDespite(name, func(file string) bool { return file != tree.OverlayFile(name) && !strings.HasPrefix(file, "vms/") }, f)
+}
+
+// withLedgerOf is withEnv for a command that needs only the overlay.
+func (a *App) withLedgerOf(name string, f func(*tree.Tree, *resource.Environment) error) error {
+	return a.withEnvDespite(name, func(file string) bool { return file != tree.OverlayFile(name) }, f)
+}
+
+// withEnvDespite runs f on what is left of an environment without the services of
+// its broken files, provided that it can do without each of those files.
+func (a *App) withEnvDespite(name string, dispensable func(file string) bool, f func(*tree.Tree, *resource.Environment) error) error {
+	return a.withTree(func(t *tree.Tree) error {
+		if err := checkEnv(t, name); err != nil {
+			return err
+		}
+		env, problems := render.Environment(t, name)
+		a.log.Problems(problems)
+		for _, p := range problems {
+			if p.Severity != diag.Error {
+				continue
+			} else if !dispensable(p.File) {
+				return fmt.Errorf("%s has %s", name, tally(problems))
+			}
+			env.Services = slices.DeleteFunc(env.Services, func(s resource.Service) bool { return strings.HasPrefix(s.Cause, p.File+":") })
+		}
+		if problems.HasErrors() {
+			a.log.Warning(name + " has errors, so what those files declare is left out")
+		}
+		return f(t, env)
+	})
+}
+
 // render returns an environment, having printed its warnings, or prints its
 // errors and fails.
 func (a *App) render(t *tree.Tree, name string) (*resource.Environment, error) {

@@ -19,7 +19,7 @@ func (a *App) logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs --env NAME SERVICE",
 		Short: "Show a service's log, with secrets hidden",
-		Long:  `Logs reads from the controller, or with [ssh] from Docker on an agent, and hides
+		Long: `Logs reads from the controller, or with [ssh] from Docker on an agent, and hides
 the present values of secrets.`,
 		Example: `  orca logs --env prod portal
   orca logs --env prod portal -f --tail 10`,
@@ -31,17 +31,17 @@ the present values of secrets.`,
 	cmd.Flags().Uint32Var(&tail, "tail", 100, "start with the last `N` lines")
 	cmd.Flags().BoolVar(&raw, "raw", false, "do without the secret store, and so hide less")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			ctx, s, service := cmd.Context(), a.newSession(t, env, resource.Options{}), serviceNames(args)[0]
-			if err := s.addController(); err != nil {
-				return err
+			if s.unusable != nil {
+				return s.unusable
 			}
 			names := []string{"*"} // which only the store could have: one that has left the tree may hold any
 			if known := env.Service(service); known != nil {
 				names = known.Secrets()
 			}
 			if !raw {
-				if _, err := s.vault.fetch(ctx, names); err != nil {
+				if err := s.vault.Fetch(ctx, names); err != nil {
 					return multierror.Append(err, resource.Hint(errors.New("the secrets in the log could not be hidden"), "To see it all the same, add --raw."))
 				}
 			}

@@ -18,9 +18,9 @@ func (a *App) planOffline(env *resource.Environment, files []render.File, option
 			held.Noticef(resource.KindService.Address(s.Name), "held: %s", s.Held)
 		}
 	}
-	p := plan.Make(env, options, held)
+	p := plan.Of(env, options, held)
 	if !p.Sound() {
-		return obstacles(p, false)
+		return p.Blocked(false)
 	}
 	files = slices.DeleteFunc(files, func(f render.File) bool { return !options.Selects(f.Address) })
 	if format == "json" {

@@ -17,6 +17,7 @@ import (
 
 // runFlags are the flags that plan and apply share.
 type runFlags struct {
+	kinds            []resource.Kind
 	env              string
 	format           *choice
 	options          resource.Options
@@ -26,7 +27,7 @@ type runFlags struct {
 }
 
 func (a *App) runFlags(cmd *cobra.Command) *runFlags {
-	f := &runFlags{format: formatFlag(cmd, "text", "json", "markdown")}
+	f := &runFlags{kinds: a.kinds(), format: formatFlag(cmd, "text", "json", "markdown")}
 	a.envFlag(cmd, &f.env)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.options.Only, "only", nil, "only this kind, `ADDRESS` or glob")
@@ -61,7 +62,7 @@ func (a *App) withDesired(ctx context.Context, f *runFlags, run func(*tree.Tree,
 func (f *runFlags) parse() (resource.Options, error) {
 	options := f.options
 	var kinds []string
-	for _, k := range resource.Kinds() {
+	for _, k := range f.kinds {
 		kinds = append(kinds, string(k))
 	}
 	for _, pattern := range slices.Concat(options.Only, options.Exclude, f.allowDestroy, f.replace) {

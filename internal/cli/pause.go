@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/provider/controller"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/survey"
 	"yourplatform.com/orca/internal/tree"
 )
 
@@ -38,18 +40,16 @@ func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Args, cmd.ValidArgsFunction = cobra.MinimumNArgs(1), a.completeNames(resource.KindService)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			s := a.newSession(t, env, resource.Options{})
-			if err := s.addController(); err != nil {
-				return err
+			if s.unusable != nil {
+				return s.unusable
 			}
-			s.providers[resource.OrcaController] = controller.Switch{Provider: s.controller, Services: serviceNames(args), On: on}
-			return s.locked(cmd.Context(), func(ctx context.Context) error {
-				if err := s.readSystems(ctx, resource.OrcaController); err != nil {
-					return err
-				}
-				return a.execute(ctx, s, s.compare(), "text", func() error { return a.confirmOnTerminal(ctx, yes, "Go ahead?") })
-			})
+			provider := controller.Switch{Provider: s.controller, Services: serviceNames(args), On: on}
+			source := survey.Source{System: resource.System{Name: controllerName, Kinds: controllerKinds()}, Provider: provider}
+			job := &apply.Job{Run: s.run, Sources: []survey.Source{source}, Journal: s.journal(provider)}
+			prepare := func(context.Context) (*apply.Job, error) { return job, nil }
+			return a.operator("text", a.asking(yes, "Go ahead?")).run(cmd.Context(), s, prepare)
 		})
 	}
 	return cmd

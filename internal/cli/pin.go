@@ -110,7 +110,7 @@ func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []str
 
 // resolve pins the images of some services, each image once.
 func (s *session) resolve(ctx context.Context, images map[string]string) (map[string]string, error) {
-	resolver := image.Resolver{Registries: s.run.Env.Registries, Fill: s.vault.fill, Transport: func(config *tls.Config) http.RoundTripper {
+	resolver := image.Resolver{Registries: s.run.Env.Registries, Fill: s.vault.Resolve, Transport: func(config *tls.Config) http.RoundTripper {
 		options := s.app.transportOptions()
 		options.TLS = config
 		return transport.New(options).Transport

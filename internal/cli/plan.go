@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
 	"yourplatform.com/orca/internal/plan"
@@ -75,19 +75,20 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, env *resource.Environment,
 	} else if f.offline {
 		return a.planOffline(env, files, options, f.format.value)
 	}
-	s, err := a.connect(t, env, options)
+	s := a.newSession(t, env, options)
+	job, err := s.job()
 	if err != nil {
 		return err
 	}
-	p, err := s.plan(ctx)
+	p, err := job.Plan(ctx)
 	if err != nil {
 		return err
 	}
 	if err := a.printPlan(p, f.format.value); err != nil {
 		return err
 	}
-	if !p.Sound() {
-		return obstacles(p, false)
+	if err := cmp.Or(p.Blocked(false), p.Shortfall()); err != nil {
+		return err
 	}
 	if f.out != "" {
 		if err := s.savePlan(ctx, p, f.out); err != nil {
@@ -108,7 +109,8 @@ func (a *App) planNothing(absent *noEnvError, f planFlags) error {
 		a.out.Printf("%s\n", text)
 		return nil
 	}
-	return a.printPlan(plan.Make(&resource.Environment{Name: f.env}, resource.Options{}, resource.Diff{Notices: []resource.Notice{{Message: text}}}), f.format.value)
+	nothing := resource.Diff{Notices: []resource.Notice{{Message: text}}}
+	return a.printPlan(plan.Of(&resource.Environment{Name: f.env}, resource.Options{}, nothing), f.format.value)
 }
 
 func (a *App) printPlan(p *plan.Plan, format string) error {
@@ -121,15 +123,4 @@ func (a *App) printPlan(p *plan.Plan, format string) error {
 		a.out.Plan(p)
 	}
 	return nil
-}
-
-// obstacles returns what keeps a plan from being applied, as one error each.
-func obstacles(p *plan.Plan, withConsent bool) error {
-	var errs *multierror.Error
-	for _, o := range p.Obstacles {
-		if withConsent || !o.Consent {
-			errs = multierror.Append(errs, errors.New(report.Obstacle(o)))
-		}
-	}
-	return errs.ErrorOrNil()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/image"
 	"yourplatform.com/orca/internal/ledger"
@@ -28,7 +29,7 @@ func (a *App) rollbackCommand() *cobra.Command {
 the usual guards. Without a service it undoes the last apply that changed any.
 Where only the image then differs from the tree, it writes a pin, so that the
 next apply does not undo it. Firewall rules and records stay as the tree has
-them.`,
+them, so it refuses to move a service to other ports or domains.`,
 		Example: `  orca rollback --env prod
   orca rollback --env prod portal --to 41 --yes`,
 	}
@@ -48,34 +49,67 @@ them.`,
 			return errors.New("rollback takes services by name, and no --only, --exclude, --prune, --replace or --format")
 		}
 		return a.withEnvToMend(f.env, func(t *tree.Tree, env *resource.Environment) error {
-			s := a.newSession(t, env, resource.Options{})
-			return s.locked(cmd.Context(), func(ctx context.Context) error {
-				services, err := s.earlierServices(ctx, serviceNames(args), to)
-				if err != nil {
-					return err
-				}
-				for _, name := range slices.Sorted(maps.Keys(services)) {
-					given.Only = append(given.Only, string(resource.KindService.Address(name)))
-				}
-				back, err := a.connect(t, env.With(services), given)
-				if err != nil {
-					return err
-				}
-				if err := a.apply(ctx, back, "text", yes); err != nil {
-					return err
-				}
-				return a.reconcileTree(t, env, services)
-			})
+			return a.rollBack(cmd.Context(), t, env, given, rollbackTarget{serviceNames(args), to}, yes)
 		})
 	}
 	return cmd
 }
 
+// A rollbackTarget is the services to take back, or none for all, and the ID of a run or "".
+type rollbackTarget struct {
+	names []string
+	run   string
+}
+
+func (a *App) rollBack(ctx context.Context, t *tree.Tree, env *resource.Environment, options resource.Options, to rollbackTarget, yes bool) error {
+	s := a.newSession(t, env, resource.Options{})
+	var services map[string]*resource.Service
+	prepare := func(ctx context.Context) (_ *apply.Job, err error) {
+		if services, err = s.earlierServices(ctx, to.names, to.run); err != nil {
+			return nil, err
+		}
+		for _, name := range slices.Sorted(maps.Keys(services)) {
+			if err := checkWiring(env, services[name]); err != nil {
+				return nil, err
+			}
+			options.Only = append(options.Only, string(resource.KindService.Address(name)))
+		}
+		return a.newSession(t, env.With(services), options).job()
+	}
+	if err := a.operator("text", a.asking(yes, fmt.Sprintf("Apply this to %s?", env.Name))).run(ctx, s, prepare); err != nil {
+		return err
+	}
+	return a.reconcileTree(t, env, services)
+}
+
+// checkWiring refuses to take a service from the ports or domains that lead to it, to others that no longer do.
+func checkWiring(env *resource.Environment, then *resource.Service) error {
+	now := env.Service(then.Name)
+	if now == nil {
+		return nil
+	}
+	lacks := func(all, some []string) bool {
+		return slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
+	}
+	moved := func(a, b []string) bool { return lacks(a, b) && lacks(b, a) }
+	var what string
+	switch {
+	case env.Cloud != nil && moved(then.Published(), now.Published()):
+		what = "ports, and the firewall rules and forwarders"
+	case len(env.Zones) > 0 && moved(then.Hostnames(), now.Hostnames()):
+		what = "domains, and the records"
+	default:
+		return nil
+	}
+	return resource.Hint(fmt.Errorf("%s then had other %s are those of the tree, so it would be cut off", then.Name, what),
+		"Revert the change in the tree, and apply.")
+}
+
 // earlierServices returns the services to go back to.
 func (s *session) earlierServices(ctx context.Context, names []string, to string) (map[string]*resource.Service, error) {
 	env := s.run.Env
-	if err := s.addController(); err != nil {
-		return nil, err
+	if s.unusable != nil {
+		return nil, s.unusable
 	}
 	// The controller says what runs: a killed apply has not told the ledger.
 	now, err := s.controller.Survey(ctx)

@@ -7,15 +7,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/ledger"
 	"yourplatform.com/orca/internal/plan"
-	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/store"
@@ -24,12 +25,7 @@ import (
 
 // savePlan writes a plan with all that is needed to apply it, less the secrets.
 func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error {
-	// All that is on a new VM can be foreseen. What lies in a system that is down cannot.
-	unread := slices.DeleteFunc(s.waiting(), func(name string) bool { return s.run.Facts.State(name) == resource.Unborn })
-	if s.sealed != nil {
-		unread = append(unread, "Infisical")
-	}
-	if len(unread) > 0 {
+	if unread := p.Unforeseeable(); len(unread) > 0 {
 		return resource.Hint(fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and ")), "Run `orca apply`, which plans anew as each comes up.")
 	}
 	if err := checkOverwrite(s.app.path(file)); err != nil {
@@ -64,12 +60,9 @@ func checkOverwrite(file string) error {
 // not hold, so that it gives no way to test a guess: the controller's salt, and
 // for a controller that has none yet, its token.
 func (s *session) fingerprints(plan, name string) (prints []string) {
-	value, known := s.vault.lookup(name)
-	keys := make([]secret.Value, 2)
-	if keys[1], _ = s.token(); s.controller != nil {
-		keys[0] = s.controller.Salt()
-	}
-	for _, key := range keys {
+	value, known := s.vault.Lookup(name)
+	token, _ := s.token()
+	for _, key := range []secret.Value{s.controller.Salt(), token} {
 		if key.Reveal() == "" || !known {
 			continue
 		}
@@ -103,33 +96,50 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 	options.RollBack, options.Reviewed = given.RollBack, saved.Reviewed()
 
 	return a.withFolder(func(t *tree.Tree) error {
-		s, err := a.connect(t, saved.Desired, options)
+		s := a.newSession(t, saved.Desired, options)
+		s.source = ledger.Run{Plan: saved.ID, Commit: saved.Commit, Dirty: saved.Dirty, Release: saved.Release}
+		job, err := s.job()
 		if err != nil {
 			return err
 		}
-		s.source = ledger.Run{Plan: saved.ID, Commit: saved.Commit, Dirty: saved.Dirty, Release: saved.Release}
-		return s.locked(ctx, func(ctx context.Context) error {
-			if run, err := s.ledger.Applied(ctx, saved.ID); err != nil {
-				return err
-			} else if run != nil {
-				return resource.Hint(fmt.Errorf("the plan %s has already been applied, by %s at %s (run %d, %s)",
-					file, run.Who, run.Started.Format(time.DateTime+" MST"), run.ID, run.Result()), "Make a new plan.")
-			}
-			p, err := s.plan(ctx)
-			if err != nil {
-				return err
-			}
-			if causes := s.stale(&saved, p); len(causes) > 0 {
-				return resource.Hint(fmt.Errorf("the plan %s is stale, so nothing was changed\n%s", file, strings.Join(causes, "\n")), "Make a new plan.")
-			}
-			return a.execute(ctx, s, p, f.format.value, func() error { return nil })
-		})
+		r := reviewed{s, &saved, file}
+		job.Saved = r
+		return a.operator(f.format.value, nil).run(ctx, s, func(ctx context.Context) (*apply.Job, error) { return job, r.checkUnused(ctx) })
 	})
 }
 
-func (s *session) stale(saved *plan.Saved, fresh *plan.Plan) (causes []string) {
-	for _, name := range saved.Plan.Secrets() {
-		if was, known := saved.Secrets[name]; known && !slices.Contains(s.fingerprints(saved.ID, name), was) {
+// reviewed is a saved plan that is being applied. It implements apply.Reviewed.
+type reviewed struct {
+	*session
+	saved *plan.Saved
+	file  string
+}
+
+func (r reviewed) checkUnused(ctx context.Context) error {
+	run, err := r.ledger.Applied(ctx, r.saved.ID)
+	if run == nil || err != nil {
+		return err
+	}
+	return resource.Hint(fmt.Errorf("the plan %s has already been applied, by %s at %s (run %d, %s)",
+		r.file, run.Who, run.Started.Format(time.DateTime+" MST"), run.ID, run.Result()), "Make a new plan.")
+}
+
+func (r reviewed) Check(fresh *plan.Plan) error {
+	if len(fresh.Unforeseeable()) > 0 {
+		if err := fresh.Shortfall(); err != nil {
+			return err
+		}
+	}
+	causes := r.stale(fresh)
+	if len(causes) == 0 {
+		return nil
+	}
+	return resource.Hint(fmt.Errorf("the plan %s is stale, so nothing was changed\n%s", r.file, strings.Join(causes, "\n")), "Make a new plan.")
+}
+
+func (r reviewed) stale(fresh *plan.Plan) (causes []string) {
+	for _, name := range slices.Sorted(maps.Keys(r.saved.Secrets)) {
+		if !slices.Contains(r.fingerprints(r.saved.ID, name), r.saved.Secrets[name]) {
 			causes = append(causes, fmt.Sprintf("secret %s has changed", name))
 		}
 	}
@@ -138,8 +148,9 @@ func (s *session) stale(saved *plan.Saved, fresh *plan.Plan) (causes []string) {
 	}
 	for _, o := range fresh.Obstacles {
 		if !o.Consent {
-			causes = append(causes, firstLine(report.Obstacle(o)))
+			what, _, _ := strings.Cut(o.String(), "\n")
+			causes = append(causes, what)
 		}
 	}
-	return append(causes, saved.Stale(fresh)...)
+	return append(causes, r.saved.Stale(fresh)...)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
@@ -82,11 +83,11 @@ func (a *App) bootstrapSecrets(_ context.Context, t *tree.Tree, env *resource.En
 	if err := a.makeAgeKey(); err != nil {
 		return err
 	}
-	values := secret.Values{resource.TokenSecret: secret.Generate(resource.TokenSecret)}
-	for name := range env.BootstrapSecrets() {
+	values := secret.Values{bootstrap.TokenSecret: secret.Generate(bootstrap.TokenSecret)}
+	for name := range bootstrap.Secrets(env) {
 		values[name] = secret.Generate(name)
 	}
-	if err := a.sealBootstrap(t, env, values, 0); err != nil {
+	if err := a.writeBootstrap(t, env, values, 0); err != nil {
 		return err
 	}
 	a.out.Printf("Wrote %s, with:\n  %s\n", env.Secrets.Bootstrap, strings.Join(slices.Sorted(maps.Keys(values)), "\n  "))
@@ -110,20 +111,20 @@ func (a *App) makeAgeKey() error {
 	return nil
 }
 
-// sealBootstrap writes the file for no fewer readers than it had.
-func (a *App) sealBootstrap(t *tree.Tree, env *resource.Environment, values secret.Values, readers int) error {
+// writeBootstrap writes the file for no fewer readers than it had.
+func (a *App) writeBootstrap(t *tree.Tree, env *resource.Environment, values secret.Values, readers int) error {
 	keyring, err := a.keyring()
 	if err != nil {
 		return err
 	}
-	sealed, err := keyring.Seal(values, env.Secrets.Recipients)
+	encrypted, err := keyring.Seal(values, env.Secrets.Recipients)
 	if err != nil {
 		return err
-	} else if secret.Readers(sealed) < readers {
+	} else if secret.Readers(encrypted) < readers {
 		return resource.Hint(fmt.Errorf("%s can be read with %d keys, and would then lock some out", env.Secrets.Bootstrap, readers),
 			"List their public keys in recipients, under [secrets]. To remove a reader, encrypt the file anew with the age command.")
 	}
-	if err := t.WriteFile(env.Secrets.Bootstrap, sealed); err != nil {
+	if err := t.WriteFile(env.Secrets.Bootstrap, encrypted); err != nil {
 		return err
 	}
 	return t.WriteFile(env.Secrets.Bootstrap+".names", []byte(strings.Join(slices.Sorted(maps.Keys(values)), "\n")+"\n"))
@@ -144,11 +145,11 @@ func (a *App) setSecret(ctx context.Context, t *tree.Tree, env *resource.Environ
 		return err
 	}
 	old, _ := t.ReadFile(env.Secrets.Bootstrap)
-	if err := a.sealBootstrap(t, env, values, secret.Readers(old)); err != nil {
+	if err := a.writeBootstrap(t, env, values, secret.Readers(old)); err != nil {
 		return err
 	}
 	a.out.Printf("Set %s in %s.\n", name, env.Secrets.Bootstrap)
-	if env.SecretUses()[name] == nil && name != resource.TokenSecret {
+	if bootstrap.SecretUses(env)[name] == nil && name != bootstrap.TokenSecret {
 		a.log.Warning("nothing in " + env.Name + " refers to it")
 	}
 	return nil
@@ -179,14 +180,14 @@ func (a *App) readSecret(ctx context.Context, name string) (value secret.Value, 
 }
 
 func (a *App) listSecrets(ctx context.Context, t *tree.Tree, env *resource.Environment, _ []string) error {
-	s, uses := a.newSession(t, env, resource.Options{}), env.SecretUses()
+	s, uses := a.newSession(t, env, resource.Options{}), bootstrap.SecretUses(env)
 	names := slices.Sorted(maps.Keys(uses))
-	_, err := s.vault.fetch(ctx, names)
-	stored := s.vault.beyondBootstrap(names)
+	err := s.vault.Fetch(ctx, names)
+	stored := s.vault.BeyondBootstrap(names)
 	rows := [][]string{{"SECRET", "RESOLVES", "USED BY"}}
 	for _, name := range names {
 		state := "yes"
-		switch _, ok := s.vault.lookup(name); {
+		switch _, ok := s.vault.Lookup(name); {
 		case !slices.Contains(stored, name):
 			state = "yes, bootstrap"
 		case !ok && err != nil:

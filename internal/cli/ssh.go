@@ -43,18 +43,11 @@ func (s *session) openPool() {
 	if home := a.Getenv("HOME"); home != "" {
 		s.keys.Others = []string{filepath.Join(home, ".ssh", "known_hosts")}
 	}
-	if env.Cloud != nil {
-		s.cloud = s.newOpenStack()
-		s.keys.Console = s.cloud.Console
-	}
 	s.pool = remote.NewPool(remote.Config{Dial: a.dialSSH, Signers: sync.OnceValues(a.signers), Keys: s.keys, Pause: cmp.Or(a.Pace, 3*time.Second), Log: log}, s.run)
 }
 
 // tunnel takes a request for a private address over SSH.
 func (s *session) tunnel(ctx context.Context, address string) (net.Conn, error) {
-	if s.detour != nil {
-		return s.detour.tunnel(ctx, address)
-	}
 	// Even a request that goes directly may be followed by a look at a VM.
 	if err := s.locate(ctx); err != nil || !s.pool.Tunnels(address) {
 		return nil, err
@@ -143,7 +136,7 @@ keys.`,
 	a.envFlag(cmd, &name)
 	cmd.ValidArgsFunction = a.completeNames(resource.KindVM)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			vm := strings.TrimPrefix(args[0], "vm/")
 			if env.SSH == nil {
 				return resource.Hint(fmt.Errorf("%s does not say how its VMs are reached", env.Name), "Add [ssh] to "+tree.OverlayFile(env.Name)+".")

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/render"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
@@ -28,7 +29,7 @@ cannot be read, it shows the other and fails.`,
 	a.envFlag(cmd, &name)
 	format := formatFlag(cmd, "text", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
+		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			s := a.newSession(t, env, resource.Options{})
 			status := resource.Status{FormatVersion: 1, Env: env.Name, Cluster: env.Cluster}
 			vms, cloudErr := s.vmStatus(cmd.Context())
@@ -49,30 +50,31 @@ cannot be read, it shows the other and fails.`,
 func (s *session) vmStatus(ctx context.Context) (vms []resource.VMStatus, err error) {
 	env, absent := s.run.Env, "unmanaged"
 	if env.Cloud != nil {
-		s.addOpenStack()
-		if err := s.readSystems(ctx, resource.OpenStack); err != nil {
-			return nil, err
+		if err := s.locate(ctx); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", cloudName, err)
 		}
 		vms, absent = s.cloud.Servers(), "missing"
 	}
 	for _, vm := range env.VMs {
 		if !slices.ContainsFunc(vms, func(s resource.VMStatus) bool { return s.Name == vm.Name }) {
-			vms = append(vms, resource.VMStatus{Name: vm.Name, State: absent, Flavor: vm.Flavor, PrivateIP: vm.PrivateIP.String(), Memory: resource.FlavorMemory(vm.Flavor)})
+			vms = append(vms, resource.VMStatus{
+				Name: vm.Name, State: absent, Flavor: vm.Flavor, PrivateIP: vm.PrivateIP.String(), Memory: render.FlavorMemory(vm.Flavor),
+			})
 		}
 	}
 	for i := range vms {
-		vms[i].Allotted = env.MemoryOn(vms[i].Name)
+		vms[i].Allotted = render.MemoryOn(env, vms[i].Name)
 	}
 	return vms, nil
 }
 
 func (s *session) serviceStatus(ctx context.Context) ([]resource.ServiceStatus, error) {
-	if err := s.addController(); err != nil {
-		return nil, err
+	if s.unusable != nil {
+		return nil, s.unusable
 	}
 	services, err := s.controller.Services(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", resource.OrcaController, err)
+		return nil, fmt.Errorf("reading %s: %w", controllerName, err)
 	}
 	return services, nil
 }

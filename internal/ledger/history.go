@@ -49,6 +49,8 @@ type End struct {
 	Ended   time.Time      `json:"ended"`
 	Error   string         `json:"error,omitempty"`
 	Results []apply.Result `json:"results"`
+	// Changes, if set, stands for those of the run: later rounds have found others.
+	Changes []resource.Change `json:"changes,omitempty"`
 	// Services is the state of all our services afterwards.
 	Services map[string]Service `json:"services"`
 }
@@ -166,6 +168,9 @@ func (l *Ledger) Run(ctx context.Context, id int) (*Run, error) {
 	run, _, err := read[*Run](ctx, l, runName(id, ""))
 	if run != nil {
 		run.End, _, err = read[*End](ctx, l, runName(id, ".end"))
+	}
+	if run != nil && run.End != nil && run.End.Changes != nil {
+		run.Changes, run.End.Changes = run.End.Changes, nil
 	}
 	return run, err
 }

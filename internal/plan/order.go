@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"yourplatform.com/orca/internal/resource"
@@ -8,54 +9,94 @@ import (
 
 // Each provider orders its own changes. Between systems the rules are these.
 // What runs on a VM changes after the VM has. Nothing else is touched while a
-// VM is down, since the controller, the DNS server or the way to them may be on
-// it. And a server, disk, public address or derived rule goes only when all that
-// may still use it has changed.
+// VM is down, since another system, or the way to it, may be on it. A system changes
+// after what it lives on, and before that is removed. And a part of a machine goes
+// only when all that may still use it has changed.
 
-func inCloud(c resource.Change) bool { return c.Address.Kind().System() == resource.OpenStack }
+// edges finds what a change waits for in other systems.
+type edges struct {
+	*Plan
+	index map[resource.Address]int
+	// builds has, by VM, the changes that make its machine.
+	builds  map[string][]resource.Address
+	outages []resource.Address
+	// others has the changes of all systems but the machines', by the system's name.
+	others map[string][]resource.Address
+	// makesRoom has the removals without which something new cannot be made.
+	makesRoom map[resource.Address]bool
+}
 
-// order completes each change's After to all that it waits for in this plan,
-// and sorts the changes so that those come first.
-func (p *Plan) order(master string) {
-	slices.SortFunc(p.Changes, func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
-	index := make(map[resource.Address]int, len(p.Changes))
-	builds := map[string][]resource.Address{}
-	var outages, guests, needed []resource.Address
+func (p *Plan) edges() *edges {
+	e := &edges{Plan: p, index: make(map[resource.Address]int, len(p.Changes)), makesRoom: map[resource.Address]bool{}}
+	e.builds, e.others = map[string][]resource.Address{}, map[string][]resource.Address{}
+	var needed []resource.Address
 	for i, c := range p.Changes {
-		switch index[c.Address] = i; {
-		case !inCloud(c):
-			guests = append(guests, c.Address)
+		e.index[c.Address] = i
+		switch system := p.systemOf(c.Address); {
+		case !system.Machines:
+			e.others[system.Name] = append(e.others[system.Name], c.Address)
 		case c.Action != resource.Delete:
-			builds[c.VM], needed = append(builds[c.VM], c.Address), append(needed, c.Needs...)
+			e.builds[c.VM], needed = append(e.builds[c.VM], c.Address), append(needed, c.Needs...)
 			if c.Restarts {
-				outages = append(outages, c.Address)
+				e.outages = append(e.outages, c.Address)
 			}
 		}
 	}
-	for i := range p.Changes {
-		// The rest of its batch need not wait, and the service may need that to start.
-		c := &p.Changes[i]
-		if j, changes := index[c.Outlasts]; changes && p.Changes[j].Action != resource.Delete {
-			c.After, c.Batch = append(c.After, c.Outlasts), c.Batch+", after "+c.Outlasts.Name()
+	for ; len(needed) > 0; needed = needed[1:] {
+		if c := e.change(needed[0]); c.Action == resource.Delete && !e.makesRoom[c.Address] {
+			e.makesRoom[c.Address], needed = true, slices.Concat(needed, c.Needs, c.After)
 		}
 	}
-	// A removal that makes room for something new cannot wait for what follows that.
-	for i := 0; i < len(needed); i++ {
-		if j, changes := index[needed[i]]; changes && p.Changes[j].Action == resource.Delete {
-			needed = append(needed, slices.Concat(p.Changes[j].Needs, p.Changes[j].After)...)
-		}
+	return e
+}
+
+// change returns the change at an address, or the zero Change.
+func (e *edges) change(a resource.Address) resource.Change {
+	if i, changes := e.index[a]; changes {
+		return e.Changes[i]
 	}
-	waitsFor := func(c resource.Change) []resource.Address {
-		waits := slices.Concat(c.Needs, c.After)
-		switch kind := c.Address.Kind(); {
-		case kind.System() == resource.PowerDNS:
-			return append(waits, outages...)
-		case !inCloud(c):
-			return slices.Concat(waits, outages, builds[c.VM], builds[master])
-		case c.Action == resource.Delete && kind != resource.KindNetwork && !slices.Contains(needed, c.Address):
-			return append(waits, guests...)
+	return resource.Change{}
+}
+
+func (e *edges) waitsFor(c resource.Change) []resource.Address {
+	system, waits := e.systemOf(c.Address), slices.Concat(c.Needs, c.After)
+	if system.Machines {
+		if c.Action == resource.Delete && c.VM != "" && !e.makesRoom[c.Address] {
+			waits = append(waits, slices.Concat(slices.Collect(maps.Values(e.others))...)...)
 		}
 		return waits
+	}
+	waits = append(waits, e.outages...)
+	for _, vm := range []string{c.VM, system.VM} {
+		if vm != "" {
+			waits = append(waits, e.builds[vm]...)
+		}
+	}
+	for _, home := range system.On {
+		// Rounds keep it apart from the system that it lives over.
+		if e.change(home).Action != resource.Delete && e.systemOf(home).Name != system.Over {
+			waits = append(waits, home)
+		}
+	}
+	for _, resident := range e.survey.Systems {
+		if c.Action == resource.Delete && slices.Contains(resident.On, c.Address) {
+			waits = append(waits, e.others[resident.Name]...)
+		}
+	}
+	return waits
+}
+
+// order completes each change's After to all that it waits for in this plan,
+// and sorts the changes so that those come first.
+func (p *Plan) order() {
+	slices.SortFunc(p.Changes, func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
+	e := p.edges()
+	for i := range p.Changes {
+		// The rest of its batch need not wait, and the user may need that to start.
+		c := &p.Changes[i]
+		if user := e.change(c.UsedBy); user.Address != "" && user.Action != resource.Delete {
+			c.After, c.Batch = append(slices.Clip(c.After), c.UsedBy), c.Batch+", after "+c.UsedBy.Name()
+		}
 	}
 
 	// The wishes of the tree and the records on the controller can together
@@ -70,11 +111,11 @@ func (p *Plan) order(master string) {
 		}
 		state[i] = visiting
 		c := p.Changes[i]
-		waits := waitsFor(c)
+		waits := e.waitsFor(c)
 		slices.Sort(waits)
 		c.After = nil
 		for _, address := range slices.Compact(waits) {
-			if j, changes := index[address]; changes && state[j] != visiting {
+			if j, changes := e.index[address]; changes && state[j] != visiting {
 				visit(j)
 				c.After = append(c.After, address)
 			}
@@ -85,42 +126,4 @@ func (p *Plan) order(master string) {
 		visit(i)
 	}
 	p.Changes = sorted
-}
-
-// A Step is what one call of a provider carries out: a change, or a batch.
-type Step struct {
-	Changes []resource.Change
-	// After holds the indices of the steps that must succeed first.
-	After []int
-}
-
-// Name returns the address of the step's change, or the name of its batch.
-func (s Step) Name() string {
-	if len(s.Changes) > 1 {
-		return s.Changes[0].Batch
-	}
-	return string(s.Changes[0].Address)
-}
-
-// Steps returns the plan as a graph.
-func (p *Plan) Steps() []Step {
-	var steps []Step
-	stepOf, batches := map[resource.Address]int{}, map[string]int{}
-	for _, c := range p.Changes {
-		i, joins := batches[c.Batch]
-		if !joins {
-			i, steps = len(steps), append(steps, Step{})
-			if c.Batch != "" {
-				batches[c.Batch] = i
-			}
-		}
-		step := &steps[i]
-		stepOf[c.Address], step.Changes = i, append(step.Changes, c)
-		for _, address := range c.After {
-			if j, ok := stepOf[address]; ok && j != i && !slices.Contains(step.After, j) {
-				step.After = append(step.After, j)
-			}
-		}
-	}
-	return steps
 }

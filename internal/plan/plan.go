@@ -1,15 +1,18 @@
-// Package plan joins what the providers have found into one plan: the changes
-// that the operator selected, in an order that works, and all that stands in
-// their way. It does no I/O.
+// Package plan turns a survey into one plan: the changes that the operator has
+// selected, less those that have to wait, in an order that works, with all that
+// stands in their way. It does no I/O, and names no system.
 package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
-	"yourplatform.com/orca/internal/diag"
+	"github.com/hashicorp/go-multierror"
+
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/survey"
 )
 
 // FormatVersion is the version of a Plan's JSON.
@@ -22,28 +25,33 @@ type Plan struct {
 	Env           string `json:"env"`
 	Cluster       string `json:"cluster"`
 	resource.Diff
+	// Left lists what the tree asks for, and this run selects and cannot do.
+	Left []resource.Address `json:"left,omitempty"`
+
+	desired *resource.Environment
+	options resource.Options
+	survey  *survey.Survey
 }
 
-// Make returns the plan for the diffs of all systems that were read.
-func Make(env *resource.Environment, options resource.Options, diffs ...resource.Diff) *Plan {
-	var all resource.Diff
-	for _, d := range diffs {
-		all.Changes = append(all.Changes, d.Changes...)
-		all.Notices = append(all.Notices, d.Notices...)
-		all.Obstacles = append(all.Obstacles, d.Obstacles...)
-	}
-	p := &Plan{FormatVersion: FormatVersion, Env: env.Name, Cluster: env.Cluster}
+// Make returns the plan for what a survey has found.
+func Make(env *resource.Environment, options resource.Options, s *survey.Survey) *Plan {
+	p := &Plan{FormatVersion: FormatVersion, Env: env.Name, Cluster: env.Cluster, desired: env, options: options, survey: s}
 	p.Changes, p.Notices = []resource.Change{}, []resource.Notice{} // [] in JSON, not null
-	chosen := p.choose(all.Changes, options)
-	counts := func(a resource.Address) bool { return a == "" || chosen[a] || options.Selects(a) }
+	all := p.gather()
+	chosen := p.choose(all.Changes)
+	waiting := p.holdBack(all.Claims)
+
+	concerns := func(a resource.Address) bool { return a == "" || chosen[a] || options.Selects(a) }
 	for _, n := range all.Notices {
-		if counts(n.Address) {
+		if concerns(n.Address) {
 			p.Notices = append(p.Notices, n)
 		}
 	}
+	p.Obstacles = slices.DeleteFunc(p.Obstacles, func(o resource.Obstacle) bool { return waiting[o.Address] })
+	made := p.addresses()
 	for _, o := range all.Obstacles {
-		if counts(o.Address) && !slices.ContainsFunc(p.Changes, func(c resource.Change) bool { return c.Address == o.Unless }) {
-			p.Obstacles = append(p.Obstacles, o)
+		if concerns(o.Address) && !waiting[o.Address] && !made[o.Unless] {
+			p.raise(o, made)
 		}
 	}
 	for _, c := range p.Changes {
@@ -51,85 +59,83 @@ func Make(env *resource.Environment, options resource.Options, diffs ...resource
 			p.Ask(c.Address, c.DataLoss, fmt.Sprintf("If that is what you want, add --allow-destroy %s.", c.Address))
 		}
 	}
-	p.checkPatterns(env, options, all)
+	p.checkPatterns(all)
 	slices.SortStableFunc(p.Notices, func(a, b resource.Notice) int { return cmp.Compare(a.Address, b.Address) })
 	slices.SortStableFunc(p.Obstacles, func(a, b resource.Obstacle) int { return cmp.Compare(a.Address, b.Address) })
-	p.order(env.Master())
+	p.order()
 	return p
 }
 
-// choose takes the changes that the options select, with what those need. It
-// returns the addresses taken, and those that they need.
-func (p *Plan) choose(changes []resource.Change, options resource.Options) map[resource.Address]bool {
-	byAddress := make(map[resource.Address]resource.Change, len(changes))
-	for _, c := range changes {
-		byAddress[c.Address] = c
-	}
-	chosen := map[resource.Address]bool{}
-	var take func(c resource.Change)
-	take = func(c resource.Change) {
-		if chosen[c.Address] {
-			return
-		}
-		chosen[c.Address], p.Changes = true, append(p.Changes, c)
-		for _, address := range c.Needs {
-			// A record or a service does not bring a cloud into being unasked.
-			abroad := address.Kind() == resource.KindIP && c.Address.Kind().System() != resource.OpenStack
-			switch need, changes := byAddress[address]; {
-			case !changes && abroad:
-				p.Block(c.Address, fmt.Sprintf("it needs the public address of %s, which is unknown", address.Name()), "That address comes from OpenStack, so the overlay needs [cloud].")
-			case !changes:
-				chosen[address] = true
-			case options.Excludes(address) || abroad && !options.Covers(address):
-				p.Block(c.Address, fmt.Sprintf("it needs %s, which this run leaves out", address), "Select that too, or apply it first.")
-			default:
-				take(need)
-			}
-		}
-	}
-	for _, c := range changes {
-		// A restart happens whether or not it is selected.
-		if options.Selects(c.Address) || c.Action == resource.Restart {
-			take(c)
-		}
-	}
-	return chosen
+// Of returns the plan for a diff that needed no survey.
+func Of(env *resource.Environment, options resource.Options, d resource.Diff) *Plan {
+	system := resource.System{Kinds: resource.Kinds()}
+	return Make(env, options, &survey.Survey{Systems: []survey.Finding{{System: system, Diff: d}}})
 }
 
-// checkPatterns refuses a misspelt address. In --only it would give an empty
-// plan that looks like success, and in --exclude it would change what the
-// operator meant to spare.
-func (p *Plan) checkPatterns(env *resource.Environment, options resource.Options, found resource.Diff) {
-	if len(options.Only)+len(options.Exclude) == 0 || options.Reviewed != nil {
-		return
-	}
-	known := env.Addresses()
-	for _, c := range found.Changes {
-		known = append(known, c.Address)
-	}
-	for _, n := range found.Notices {
-		known = append(known, n.Address)
-	}
-	for _, pattern := range slices.Concat(options.Only, options.Exclude) {
-		address := resource.Address(pattern)
-		isKind := address.Name() == ""
-		unread := !options.Touches(address.Kind().System())
-		if isKind || unread || slices.ContainsFunc(known, func(a resource.Address) bool { return a.Matches(pattern) }) {
-			continue
+// gather joins the systems' diffs, and says which are missing.
+func (p *Plan) gather() (all resource.Diff) {
+	for _, f := range p.survey.Systems {
+		for _, c := range f.Diff.Changes {
+			c.Forecast = c.Forecast || f.State == resource.Absent
+			all.Add(c)
 		}
-		var names []string
-		for _, a := range known {
-			if a.Kind() == address.Kind() {
-				names = append(names, string(a))
-			}
+		all.Notices = append(all.Notices, f.Diff.Notices...)
+		all.Obstacles = append(all.Obstacles, f.Diff.Obstacles...)
+		all.Claims = append(all.Claims, f.Diff.Claims...)
+		switch {
+		case f.State == resource.Absent && p.options.Teardown:
+			all.Noticef("", "%s does not answer and what it ran on is gone, so it is left out", f.Name)
+		case f.State == resource.Absent && len(f.Kinds) > 0:
+			all.Noticef("", "%s is not there yet: its changes are a forecast, and are planned anew once it is", f.Name)
+		case f.State == resource.Down && len(f.Kinds) > 0:
+			all.Noticef("", "%s is not up, and is compared once it is", f.Name)
+		case f.State != resource.Up && len(p.withheldFor(f.Name)) > 0, f.State == resource.Unreadable:
+			all.Noticef("", "what needs %s is compared once that can be read", f.Name)
 		}
-		p.Block("", fmt.Sprintf("%q matches nothing in this environment", pattern), diag.Suggest(pattern, names))
 	}
+	return all
 }
+
+// raise adds an obstacle, unless it is about changes of which too few are made.
+func (p *Plan) raise(o resource.Obstacle, made map[resource.Address]bool) {
+	if o.Among != nil {
+		n := len(slices.DeleteFunc(slices.Clone(o.Among), func(a resource.Address) bool { return !made[a] }))
+		if n < max(o.AtLeast, 1) {
+			return
+		} else if o.AtLeast > 0 {
+			o.Message = fmt.Sprintf(o.Message, n)
+		}
+	}
+	p.Obstacles = append(p.Obstacles, o)
+}
+
+func (p *Plan) addresses() map[resource.Address]bool {
+	addresses := make(map[resource.Address]bool, len(p.Changes))
+	for _, c := range p.Changes {
+		addresses[c.Address] = true
+	}
+	return addresses
+}
+
+func (p *Plan) systemOf(a resource.Address) survey.Finding { return p.survey.Of(a.Kind()) }
+
+func (p *Plan) isMachine(a resource.Address) bool { return p.systemOf(a).Machines }
 
 // Sound reports whether the plan could be applied, given the operator's consent.
 func (p *Plan) Sound() bool {
 	return !slices.ContainsFunc(p.Obstacles, func(o resource.Obstacle) bool { return !o.Consent })
+}
+
+// Blocked returns what keeps the plan from being applied, as one error each. Those
+// that a flag would lift are among them only withConsent.
+func (p *Plan) Blocked(withConsent bool) error {
+	var errs *multierror.Error
+	for _, o := range p.Obstacles {
+		if withConsent || !o.Consent {
+			errs = multierror.Append(errs, errors.New(o.String()))
+		}
+	}
+	return errs.ErrorOrNil()
 }
 
 // Part returns the plan with only the changes that keep accepts.

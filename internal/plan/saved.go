@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"yourplatform.com/orca/internal/resource"
 )
@@ -40,11 +41,6 @@ func (p *Plan) Secrets() []string {
 	var names []string
 	for _, c := range p.Changes {
 		names = append(names, c.Secrets...)
-		for _, a := range append(slices.Clip(c.Needs), c.Address) {
-			if a.Kind() == resource.KindSecret {
-				names = append(names, a.Name())
-			}
-		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -63,7 +59,7 @@ func (p *Plan) Stale(fresh *Plan) (causes []string) {
 		case !planned:
 			causes = append(causes, fmt.Sprintf("%s would %s too, which was not reviewed", now.Address, now.Action))
 		case was.Forecast && now.Forecast:
-		case was.Found != now.Found || was.Action != now.Action || was.Restarts != now.Restarts || was.DataLoss != now.DataLoss || !sameFields(was, now):
+		case was.Found != now.Found || !sameEffect(was, now) || !sameFields(was, now):
 			causes = append(causes, fmt.Sprintf("%s has changed", now.Address))
 		}
 	}
@@ -74,10 +70,28 @@ func (p *Plan) Stale(fresh *Plan) (causes []string) {
 	return causes
 }
 
-// sameFields compares the values of two changes. What is shown of a service
-// depends on the ledger at hand, so there Found has to do.
-func sameFields(a, b resource.Change) bool {
+func sameEffect(a, b resource.Change) bool {
+	return a.Action == b.Action && a.Restarts == b.Restarts && a.DataLoss == b.DataLoss
+}
+
+// sameFields compares the values of two changes. Where those depend on more than
+// the system itself, Found has to do.
+func sameFields(was, now resource.Change) bool {
+	return now.FieldsVary || slices.EqualFunc(was.Fields, now.Fields, sameField)
+}
+
+func sameField(a, b resource.Field) bool {
 	equal := func(a, b *string) bool { return a == nil && b == nil || a != nil && b != nil && *a == *b }
-	return a.Address.Kind() == resource.KindService ||
-		slices.EqualFunc(a.Fields, b.Fields, func(a, b resource.Field) bool { return a.Name == b.Name && equal(a.Old, b.Old) && equal(a.New, b.New) })
+	return a.Name == b.Name && equal(a.Old, b.Old) && equal(a.New, b.New)
+}
+
+// Foresaw reports whether a change of a later round does no more than one that was
+// shown. A value that was shown as a reference may have been filled in since.
+func Foresaw(shown, now resource.Change) bool {
+	doesMore := shown.Action != now.Action || now.Restarts && !shown.Restarts || now.DataLoss != "" && now.DataLoss != shown.DataLoss
+	return !doesMore && !slices.ContainsFunc(now.Fields, func(f resource.Field) bool {
+		return !slices.ContainsFunc(shown.Fields, func(was resource.Field) bool {
+			return sameField(was, f) || was.Name == f.Name && was.New != nil && f.New != nil && strings.Contains(*was.New, "${")
+		})
+	})
 }

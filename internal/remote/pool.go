@@ -7,8 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -67,6 +67,9 @@ func newSlot() *slot {
 	return s
 }
 
+// ErrUnreachable matches the error of a VM that does not answer, as opposed to one that refuses.
+var ErrUnreachable = errors.New("it does not answer")
+
 var (
 	errClosed  = errors.New("the connection is no longer wanted")
 	errNoLogin = errors.New("it takes none of your keys")
@@ -84,19 +87,38 @@ func (p *Pool) Close() {
 	p.slots = map[string]*slot{}
 	p.mu.Unlock()
 	for _, s := range slots {
-		s.close(errClosed)
-		s.turn <- struct{}{}
-		if s.conn != nil {
-			_ = s.conn.client.Close()
-		}
-		<-s.turn
+		s.end()
 	}
+}
+
+// Drop ends the connections to and through a VM that restarts, since they would hang.
+func (p *Pool) Drop(vm string) {
+	if vm == p.run.Env.SSH.Jump {
+		p.Close()
+		return
+	}
+	p.mu.Lock()
+	s := p.slots[vm]
+	delete(p.slots, vm)
+	p.mu.Unlock()
+	if s != nil {
+		s.end()
+	}
+}
+
+func (s *slot) end() {
+	s.close(errClosed)
+	s.turn <- struct{}{}
+	if s.conn != nil {
+		_ = s.conn.client.Close()
+	}
+	<-s.turn
 }
 
 // Route returns the address at which a VM's SSH is reached, and the VM through
 // which, or "".
 func (p *Pool) Route(name string) (address, jump string, err error) {
-	vm, settings := p.run.Env.VM(name), p.run.Env.SSH
+	vm, settings := p.run.Place().VM(name), p.run.Env.SSH
 	if vm == nil {
 		return "", "", fmt.Errorf("%s is not a VM of this environment", name)
 	}
@@ -114,11 +136,14 @@ func (p *Pool) Route(name string) (address, jump string, err error) {
 
 // Reachable reports whether the cloud has a VM up, and the way to it too.
 func (p *Pool) Reachable(vm string) bool {
-	return p.run.Facts.State(vm) == resource.Up && p.run.Facts.State(p.run.Env.SSH.Jump) == resource.Up
+	return p.run.Facts.VMState(vm) == resource.Up && p.run.Facts.VMState(p.run.Env.SSH.Jump) == resource.Up
 }
 
 // Conn returns the connection to a VM.
 func (p *Pool) Conn(ctx context.Context, vm string) (*Conn, error) {
+	if missed := p.run.Facts.Missed(vm); missed.Why != nil && !p.run.Facts.Started(vm) {
+		return nil, missed.Why // each attempt may take as long as the first
+	}
 	p.mu.Lock()
 	if p.slots[vm] == nil {
 		p.slots[vm] = newSlot()
@@ -221,7 +246,9 @@ func (p *Pool) awaitBoot(ctx context.Context, vm string, s *slot, try attempt) (
 	}
 }
 
-func (p *Pool) handshake(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), vm, address string, signers []ssh.Signer) (*ssh.Client, error) {
+type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func (p *Pool) handshake(ctx context.Context, dial dialer, vm, address string, signers []ssh.Signer) (*ssh.Client, error) {
 	check, algorithms, err := p.cfg.Keys.checker(vm, address)
 	if err != nil {
 		return nil, &refusedKey{err}
@@ -230,7 +257,8 @@ func (p *Pool) handshake(ctx context.Context, dial func(context.Context, string,
 	defer cancel()
 	raw, err := dial(ctx, "tcp", address)
 	if err != nil {
-		return nil, resource.Hint(err, "Check that the VM's firewall lets you in. `--only firewall` applies a rule without SSH.")
+		return nil, resource.Hint(fmt.Errorf("%w: %w", ErrUnreachable, err),
+			"Check that the VM's firewall lets you in. `--only firewall` applies a rule without SSH.")
 	}
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 	conn, channels, requests, err := ssh.NewClientConn(raw, address, &ssh.ClientConfig{
@@ -239,44 +267,12 @@ func (p *Pool) handshake(ctx context.Context, dial func(context.Context, string,
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
 		return nil, resource.Hint(fmt.Errorf("%w for the user %s", errNoLogin, p.run.Env.SSH.User),
 			"A VM gets the keys in [cloud] ssh_keys when it is created.")
+	}
+	_, broken := errors.AsType[net.Error](err)
+	if broken || errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	} else if err != nil {
 		return nil, err
 	}
 	return ssh.NewClient(conn, channels, requests), nil
-}
-
-// way returns the VM from which an address is dialled: the one that has it, or
-// for another private one the jump VM. It returns "" for any other.
-func (p *Pool) way(address string) (via, target string) {
-	host, port, _ := net.SplitHostPort(address)
-	ip, _ := netip.ParseAddr(host)
-	if ip.IsPrivate() {
-		via = p.run.Env.SSH.Jump
-	}
-	for _, vm := range p.run.Env.VMs {
-		if vm.PrivateIP == ip && !ip.IsLoopback() || vm.Name == host {
-			via, address = vm.Name, net.JoinHostPort(vm.PrivateIP.String(), port)
-		}
-	}
-	return via, address
-}
-
-// Tunnels reports whether an address is reached over SSH.
-func (p *Pool) Tunnels(address string) bool {
-	via, _ := p.way(address)
-	return via != ""
-}
-
-// Tunnel connects to such an address.
-func (p *Pool) Tunnel(ctx context.Context, address string) (net.Conn, error) {
-	via, address := p.way(address)
-	conn, err := p.Conn(ctx, via)
-	if err != nil {
-		return nil, err
-	}
-	tunnel, err := conn.Dial(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("from %s: %w", via, err)
-	}
-	return tunnel, nil
 }

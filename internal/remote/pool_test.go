@@ -46,7 +46,7 @@ func TestRoute(t *testing.T) {
 func TestReachable(t *testing.T) {
 	for _, tt := range []struct {
 		name, jump string
-		edge, data resource.VMState
+		edge, data resource.State
 		want       bool
 	}{
 		{"both up", "edge", resource.Up, resource.Up, true},
@@ -56,8 +56,8 @@ func TestReachable(t *testing.T) {
 	} {
 		f := newFixture(t)
 		f.env.SSH.Jump = tt.jump
-		f.facts.SetState("edge", tt.edge)
-		f.facts.SetState("data", tt.data)
+		f.facts.SetState(resource.KindVM.Address("edge"), tt.edge)
+		f.facts.SetState(resource.KindVM.Address("data"), tt.data)
 		equal(t, tt.name, f.pool.Reachable("data"), tt.want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"filippo.io/age"
 
+	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
 )
@@ -40,7 +41,7 @@ func (r *renderer) readSelfHosting() {
 
 // checkBootstrap makes sure that Infisical does not wait for a secret from itself.
 func (r *renderer) checkBootstrap() {
-	source, needed := r.env.Secrets, r.env.BootstrapSecrets()
+	source, needed := r.env.Secrets, bootstrap.Secrets(r.env)
 	if source.Service == "" || source.File != "" || len(needed) == 0 || r.tree.Mending {
 		return
 	}

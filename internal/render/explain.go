@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -85,7 +86,7 @@ func (r *renderer) unsets(table, name string) (values []Sourced) {
 }
 
 func (r *renderer) explainService(e *Explanation, s *service) {
-	shown := s.Fill(resource.Hole.String)
+	shown := fill.Spec(s.Spec, resource.Hole.String)
 	final := shown.Flatten()
 	moved := map[string]string{} // to the forwarder that serves its domains
 	if f := r.domainForwarder(s); f != nil {

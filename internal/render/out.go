@@ -14,6 +14,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/zone"
 )
@@ -77,7 +78,7 @@ func serviceText(s *resource.Service) string {
 	}
 	return comments + fileComments(s.Files) + marshal(struct {
 		Service []resource.Spec `toml:"service"`
-	}{[]resource.Spec{s.Fill(resource.Hole.String)}})
+	}{[]resource.Spec{fill.Spec(s.Spec, resource.Hole.String)}})
 }
 
 func vmText(vm resource.VM) string {

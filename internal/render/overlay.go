@@ -14,6 +14,7 @@ import (
 
 	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/store"
 	"yourplatform.com/orca/internal/tree"
 )
 
@@ -210,13 +211,13 @@ func (r *renderer) masked(p netip.Prefix, at diag.Pos) netip.Prefix {
 func (r *renderer) readLedger() {
 	r.env.Ledger = cmp.Or(r.settings.Ledger.URL, ".orca-ledger")
 	at := r.overlay.At("ledger", "url")
-	if resource.IsFolder(r.env.Ledger) {
+	if store.IsFolder(r.env.Ledger) {
 		// An absolute folder is a place on the operator's machine, chosen in
 		// so many words. A relative one is a path of the tree like any other.
 		if !path.IsAbs(r.env.Ledger) {
 			r.treePath(r.env.Ledger, at)
 		}
-	} else if _, _, ok := resource.ParseBucket(r.env.Ledger); !ok {
-		r.errorf(at, "the ledger's url is neither a bucket nor a folder").Fix(resource.StoreHint)
+	} else if _, _, ok := store.ParseBucket(r.env.Ledger); !ok {
+		r.errorf(at, "the ledger's url is neither a bucket nor a folder").Fix(store.AddressHint)
 	}
 }

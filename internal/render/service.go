@@ -168,7 +168,7 @@ func (r *renderer) readMemory(s *service) {
 		return
 	}
 	at := s.node.At("resources", "memory")
-	switch memory, err := resource.ParseMemory(s.Resources.Memory); {
+	switch memory, err := parseMemory(s.Resources.Memory); {
 	case err != nil:
 		r.errorf(at, "memory cannot be %q: %v", s.Resources.Memory, err).
 			Fix("Write 512Mi, 1.5Gi or Docker's 512m (powers of 1024), or 300M or 1GB (powers of 1000).")

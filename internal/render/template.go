@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -130,7 +131,7 @@ func (t *tomlSyntax) quote(value resource.Text) (resource.Text, *refusal) {
 	case strings.HasPrefix(t.closer, `"`) && value.HasHoles():
 		return value, nil
 	case strings.HasPrefix(t.closer, `"`):
-		return resource.Text(resource.EscapeTOML(string(value))), nil
+		return resource.Text(fill.EscapeTOML(string(value))), nil
 	case t.closer == "" && bareTOML.MatchString(string(value)),
 		t.closer != "" && !strings.ContainsFunc(string(value), func(c rune) bool { return c < ' ' || c == '\'' }):
 		return value, nil

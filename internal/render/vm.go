@@ -153,7 +153,7 @@ func (r *renderer) readPrivateIP(v *vm, text string) {
 }
 
 func (r *renderer) checkMemory(v *vm) {
-	ram, used := resource.FlavorMemory(v.Flavor), r.env.MemoryOn(v.Name)
+	ram, used := FlavorMemory(v.Flavor), MemoryOn(r.env, v.Name)
 	if ram > 0 && used > ram {
 		r.warnf(v.node.At("flavor"), "the services on %s may use %s of memory, but %s has %s",
 			v.Name, used.Rounded(), v.Flavor, ram.Rounded()).

@@ -90,7 +90,7 @@ func (p Printer) Markdown(pl *plan.Plan) {
 	}
 	for _, o := range pl.Obstacles {
 		if !o.Consent {
-			blocks = append(blocks, Obstacle(o))
+			blocks = append(blocks, o.String())
 		}
 	}
 	for _, n := range pl.Notices {

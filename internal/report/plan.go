@@ -64,7 +64,7 @@ func (p Printer) Differences(pl *plan.Plan) {
 	p.changes(pl)
 	notices := pl.Notices
 	for _, o := range pl.Obstacles {
-		notices = append(notices, resource.Notice{Message: Obstacle(o)})
+		notices = append(notices, resource.Notice{Message: o.String()})
 	}
 	p.Notices("Notices", notices)
 }
@@ -89,15 +89,10 @@ func consents(pl *plan.Plan) (asks []string) {
 		case slices.ContainsFunc(losses, func(c resource.Change) bool { return c.Address == o.Address && c.DataLoss == o.Message }):
 			asks = append(asks, "--allow-destroy "+string(o.Address))
 		default:
-			asks = append(asks, Obstacle(o))
+			asks = append(asks, o.String())
 		}
 	}
 	return asks
-}
-
-// Obstacle returns what is in the way and, on a second line, the way forward.
-func Obstacle(o resource.Obstacle) string {
-	return strings.TrimSpace(about(o.Address, o.Message) + "\n" + o.Hint)
 }
 
 // Summary returns the plan in one line.
@@ -111,6 +106,8 @@ func Summary(pl *plan.Plan) string {
 	switch {
 	case !pl.Sound():
 		return "The plan is incomplete and cannot be applied."
+	case len(parts) == 0 && pl.Shortfall() != nil:
+		return "Nothing can be changed now."
 	case len(parts) == 0:
 		return "No changes."
 	}
@@ -137,10 +134,12 @@ func groups(changes []resource.Change) []group {
 			h = heading{2, "Services"}
 		case kind == resource.KindSecret:
 			h = heading{3, "Secrets"}
-		case kind.System() == resource.PowerDNS:
+		case kind == resource.KindZone || kind == resource.KindDNS:
 			h = heading{4, "DNS"}
-		default:
+		case kind == resource.KindNetwork:
 			h = heading{0, "Network"}
+		default:
+			h = heading{5, string(kind)}
 		}
 		byHeading[h] = append(byHeading[h], c)
 	}

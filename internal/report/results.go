@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"strings"
 
 	"yourplatform.com/orca/internal/apply"
@@ -18,13 +17,7 @@ func (p Printer) Results(results []apply.Result) {
 	p.outcomes("Done", done)
 	p.outcomes("Failed", apply.With(results, apply.Failed))
 	p.outcomes("Not tried", apply.With(results, apply.NotTried))
-	p.Printf("\n%s\n", p.paint(bold, Tally(results)+"."))
-}
-
-// Tally counts results by their status.
-func Tally(results []apply.Result) string {
-	return fmt.Sprintf("%d done, %d failed, %d not tried",
-		len(apply.With(results, apply.Done)), len(apply.With(results, apply.Failed)), len(apply.With(results, apply.NotTried)))
+	p.Printf("\n%s\n", p.paint(bold, apply.Tally(results)+"."))
 }
 
 // outcomes lists results, those with the same reason together.

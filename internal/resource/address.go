@@ -30,34 +30,10 @@ const (
 	KindService    Kind = "service"    // service/portal
 )
 
-// System is an outside system, named as messages name it.
-type System string
-
-// Each system has one Provider.
-const (
-	OpenStack      System = "OpenStack"
-	Hosts          System = "the hosts"
-	PowerDNS       System = "PowerDNS"
-	OrcaController System = "the controller"
-)
-
 // Kinds returns every kind, in the order in which a plan lists them.
 func Kinds() []Kind {
 	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM,
 		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindService}
-}
-
-// System returns the system that holds resources of this kind.
-func (k Kind) System() System {
-	switch k {
-	case KindController, KindRegistry, KindNftables, KindFile:
-		return Hosts
-	case KindZone, KindDNS:
-		return PowerDNS
-	case KindSecret, KindService:
-		return OrcaController
-	}
-	return OpenStack
 }
 
 // Address returns the address of the resource of this kind with the name.
@@ -80,7 +56,8 @@ func (a Address) Name() string {
 	return name
 }
 
-// Compare orders addresses by kind, as Kinds lists them, and then by name.
+// Compare orders addresses by kind, as Kinds lists them with any other last, and then by name.
 func (a Address) Compare(b Address) int {
-	return cmp.Or(slices.Index(Kinds(), a.Kind())-slices.Index(Kinds(), b.Kind()), cmp.Compare(a, b))
+	rank := func(a Address) int { return slices.Index(append(Kinds(), a.Kind()), a.Kind()) }
+	return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"strings"
 )
 
 // Action is what a Change does.
@@ -45,19 +46,36 @@ type Change struct {
 	// that only have to come first. Both may name addresses that do not change.
 	Needs []Address `json:"needs,omitempty"`
 	After []Address `json:"after,omitempty"`
-	// Outlasts names a service that uses the resource until its own change is done.
-	// If the plan has one, a comma and more words are added to Batch.
-	Outlasts Address `json:"-"`
 	// Forecast marks a change in a system that is not there yet. It is planned
 	// anew once the system can be read.
 	Forecast bool `json:"forecast,omitempty"`
-	// Secrets names the secrets that it writes, beyond those that it Needs.
+	// Secrets names the secrets whose values it writes.
 	Secrets []string `json:"secrets,omitempty"`
 	// Batch, if set, joins the changes that share it into one call of Apply.
 	Batch string `json:"batch,omitempty"`
 	// Found is a Digest of the existing resource, by which a saved plan can
 	// tell that it has changed since.
 	Found string `json:"found,omitempty"`
+
+	// The rest is for planning alone, and is not stored.
+
+	// Takes lists what is gone after the change. It waits for as long as one of those may be in use.
+	Takes []Asset `json:"-"`
+	// OnlyTakes marks an update that does nothing else, so that little is lost if it waits.
+	OnlyTakes bool `json:"-"`
+	// WayOut is the end of the sentence that says why it waits.
+	WayOut string `json:"-"`
+	// Lacks lists those of Needs whose outcome is part of the change, such as a new address.
+	Lacks []Address `json:"-"`
+	// UsedBy names a resource that uses this one until its own change is done.
+	// If the plan has one, a comma and more words are added to Batch.
+	UsedBy Address `json:"-"`
+	// Serves names a resource of a higher system, with whose round the change goes.
+	Serves Address `json:"-"`
+	// Revives marks the change that brings a rebuilt VM back into service.
+	Revives bool `json:"-"`
+	// FieldsVary says that Fields may differ between two plans of the same change.
+	FieldsVary bool `json:"-"`
 }
 
 // A Field is one value of a resource before and after. A nil side is absent,
@@ -98,6 +116,19 @@ type Obstacle struct {
 	Consent bool `json:"consent,omitempty"`
 	// Unless names a change that clears the obstacle away, if the plan has it.
 	Unless Address `json:"-"`
+	// Among, if set, lists the changes that it is about. It counts only if the plan has
+	// one of them, or AtLeast that many. Then Message has a %d, for their number.
+	Among   []Address `json:"-"`
+	AtLeast int       `json:"-"`
+}
+
+// String returns what is in the way and, on a second line, the way forward.
+func (o Obstacle) String() string {
+	text := strings.TrimSpace(o.Message + "\n" + o.Hint)
+	if o.Address == "" {
+		return text
+	}
+	return string(o.Address) + ": " + text
 }
 
 // A Diff is all that comparing existing with desired has found.
@@ -105,6 +136,10 @@ type Diff struct {
 	Changes   []Change   `json:"changes"`
 	Notices   []Notice   `json:"notices"`
 	Obstacles []Obstacle `json:"obstacles,omitempty"`
+	// Claims has what each resource uses that may not be as the tree has it.
+	Claims []Claim `json:"-"`
+	// Settled lists what exists and needs no change, unless the Environment has its address.
+	Settled []Address `json:"-"`
 }
 
 // Add appends a change.

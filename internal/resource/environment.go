@@ -224,3 +224,27 @@ type RecordSet struct {
 
 // Address returns, for instance, dns/www.example.com/A.
 func (s RecordSet) Address() Address { return KindDNS.Address(s.Name, s.Type) }
+
+// DNS says how PowerDNS is reached, where the variables do not.
+type DNS struct {
+	URL Text `json:"api_url,omitempty"`
+	Key Text `json:"api_key,omitempty"`
+	// Service is set if PowerDNS is one of the environment's own services.
+	Service string `json:"service,omitempty"`
+}
+
+// Installs reports whether the controller and its agents are ours to install.
+func (e *Environment) Installs() bool {
+	return e.SSH != nil && (e.Controller.SHA256 != "" || e.Controller.Binary != "")
+}
+
+// Under returns the services of these names, and all that they depend on.
+func (e *Environment) Under(names ...string) map[string]bool {
+	under := map[string]bool{}
+	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
+		if s := e.Service(names[0]); s != nil && !under[s.Name] {
+			under[s.Name], names = true, append(names, s.DependsOn...)
+		}
+	}
+	return under
+}

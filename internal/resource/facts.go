@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"maps"
 	"slices"
 	"sync"
 )
@@ -8,87 +9,114 @@ import (
 // Facts is what one provider learns and another needs. The zero value knows
 // nothing. It is safe for concurrent use.
 type Facts struct {
-	mu        sync.Mutex
-	publicIPs map[string]string
-	states    map[string]VMState
-	servers   map[string]Server
-	userData  map[string]string
-	unborn    []string
-	started   []string
-	keepers   []string
-	leftovers []Leftover
-	surveyed  bool
+	mu sync.Mutex
+	// These hold for one survey.
+	found      Found
+	keepsDisks map[string]bool
+	leftovers  []Leftover
+	// These hold for the whole run.
+	publicIPs, userData map[string]string
+	servers             map[string]Server
+	started, new        map[string]bool
 }
+
+// Found is what the providers have told a survey, beyond their diffs.
+type Found struct {
+	States map[Address]State
+	// Missed has the VMs that could not be looked into.
+	Missed map[string]Gap
+	// Withheld has the addresses that cannot be compared, each with the name of the
+	// system or VM that would have to be read for that.
+	Withheld map[Address]string
+}
+
+// A Gap is why something has not been read. Why is set if it was tried.
+type Gap struct {
+	State State
+	Why   error
+}
+
+func set[K comparable, V any](f *Facts, m *map[K]V, key K, value V) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+func get[K comparable, V any](f *Facts, m *map[K]V, key K) V {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return (*m)[key]
+}
+
+// Forget drops what the last survey has found.
+func (f *Facts) Forget() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.found, f.keepsDisks, f.leftovers = Found{}, nil, nil
+}
+
+// Found returns a copy of what this survey has found.
+func (f *Facts) Found() Found {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return Found{maps.Clone(f.found.States), maps.Clone(f.found.Missed), maps.Clone(f.found.Withheld)}
+}
+
+// SetState records the state of a resource that a system may live on.
+func (f *Facts) SetState(a Address, s State) { set(f, &f.found.States, a, s) }
+
+// State returns what SetState has recorded.
+func (f *Facts) State(a Address) State { return get(f, &f.found.States, a) }
+
+// VMState returns how the cloud has a VM.
+func (f *Facts) VMState(vm string) State { return f.State(KindVM.Address(vm)) }
+
+// Miss records that a VM could not be looked into.
+func (f *Facts) Miss(vm string, why Gap) { set(f, &f.found.Missed, vm, why) }
+
+// Missed returns what Miss has recorded, or the zero Gap.
+func (f *Facts) Missed(vm string) Gap { return get(f, &f.found.Missed, vm) }
+
+// Withhold records that an address cannot be compared until a system or VM has been read.
+func (f *Facts) Withhold(a Address, until string) { set(f, &f.found.Withheld, a, until) }
+
+// Withheld reports what Withhold has recorded.
+func (f *Facts) Withheld(a Address) bool { return get(f, &f.found.Withheld, a) != "" }
 
 // SetPublicIP records a VM's floating IP, when it is read or created.
-func (f *Facts) SetPublicIP(vm, ip string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.publicIPs == nil {
-		f.publicIPs = map[string]string{}
-	}
-	f.publicIPs[vm] = ip
-}
+func (f *Facts) SetPublicIP(vm, ip string) { set(f, &f.publicIPs, vm, ip) }
 
 // PublicIP returns a VM's floating IP, or "" if it has none yet.
-func (f *Facts) PublicIP(vm string) string {
+func (f *Facts) PublicIP(vm string) string { return get(f, &f.publicIPs, vm) }
+
+// HasPublicIP reports whether an address is that of one of our VMs.
+func (f *Facts) HasPublicIP(ip string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.publicIPs[vm]
+	return slices.Contains(slices.Collect(maps.Values(f.publicIPs)), ip)
 }
 
-// FillIPs fills in the public addresses that are known, and returns the
-// addresses of the changes that will bring the others. A change that uses the
-// text Needs those, and calls FillIPs again when it is applied.
-func (f *Facts) FillIPs(t Text) (filled Text, missing []Address) {
-	filled = t.Fill(func(h Hole) string {
-		if h.PublicIP != "" {
-			if ip := f.PublicIP(h.PublicIP); ip != "" {
-				return ip
-			}
-			missing = append(missing, KindIP.Address(h.PublicIP))
-		}
-		return string(h.Text())
-	})
-	return filled, missing
-}
+// SetKeepsDisks records that a VM which is to be built anew gets the mounted
+// volumes of its present server.
+func (f *Facts) SetKeepsDisks(vm string) { set(f, &f.keepsDisks, vm, true) }
 
-// VMState is how the cloud has a desired VM.
-type VMState int
+// KeepsDisks reports what SetKeepsDisks has recorded.
+func (f *Facts) KeepsDisks(vm string) bool { return get(f, &f.keepsDisks, vm) }
 
-// A VM of which the cloud knows nothing is taken to be up.
-const (
-	Up     VMState = iota
-	Down           // it is stopped, or not at its address
-	Unborn         // it does not exist, or is to be replaced
-)
+// SetStarted records that this run has started a VM.
+func (f *Facts) SetStarted(vm string) { set(f, &f.started, vm, true) }
 
-// SetState records a VM's state, when the cloud is read.
-func (f *Facts) SetState(vm string, state VMState) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.states == nil {
-		f.states = map[string]VMState{}
-	}
-	f.states[vm] = state
-	if state == Unborn {
-		f.unborn = append(f.unborn, vm)
-	}
-}
+// Started reports whether a VM may still be booting, and is worth waiting for.
+func (f *Facts) Started(vm string) bool { return get(f, &f.started, vm) }
 
-// State returns a VM's state.
-func (f *Facts) State(vm string) VMState {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.states[vm]
-}
+// SetNew records that a VM's server is one that this run builds.
+func (f *Facts) SetNew(vm string) { set(f, &f.new, vm, true) }
 
-// IsNew reports whether a VM's server is one that this run builds, or has built.
-func (f *Facts) IsNew(vm string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Contains(f.unborn, vm)
-}
+// IsNew reports what SetNew has recorded.
+func (f *Facts) IsNew(vm string) bool { return get(f, &f.new, vm) }
 
 // A Server is what the cloud knows of a VM, and its host cannot tell.
 type Server struct {
@@ -101,96 +129,40 @@ type Server struct {
 }
 
 // SetServer records a VM's server, when the cloud is read.
-func (f *Facts) SetServer(vm string, s Server) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.servers == nil {
-		f.servers = map[string]Server{}
-	}
-	f.servers[vm] = s
-}
+func (f *Facts) SetServer(vm string, s Server) { set(f, &f.servers, vm, s) }
 
 // Server returns what SetServer has recorded, or the zero value.
-func (f *Facts) Server(vm string) Server {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.servers[vm]
-}
+func (f *Facts) Server(vm string) Server { return get(f, &f.servers, vm) }
 
 // SetUserData records what a server was built with. The cloud shows that only to an admin, but the host has it.
-func (f *Facts) SetUserData(vm, text string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.userData == nil {
-		f.userData = map[string]string{}
-	}
-	f.userData[vm] = text
-}
+func (f *Facts) SetUserData(vm, text string) { set(f, &f.userData, vm, text) }
 
 // UserData returns what SetUserData has recorded, or "".
-func (f *Facts) UserData(vm string) string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.userData[vm]
-}
+func (f *Facts) UserData(vm string) string { return get(f, &f.userData, vm) }
 
-// SetKeepsDisks records that a VM which is to be built anew gets the mounted
-// volumes of its present server.
-func (f *Facts) SetKeepsDisks(vm string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.keepers = append(f.keepers, vm)
-}
-
-// KeepsDisks reports what SetKeepsDisks has recorded.
-func (f *Facts) KeepsDisks(vm string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Contains(f.keepers, vm)
-}
-
-// SetStarted records that an earlier round of this run has started a VM.
-func (f *Facts) SetStarted(vm string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.started = append(f.started, vm)
-}
-
-// Started reports whether a VM may still be booting, and is worth waiting for.
-func (f *Facts) Started(vm string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Contains(f.started, vm)
-}
-
-// A Leftover is a service that stays on the controller although the tree does
-// not ask for it: it is held, or it is not being pruned. It keeps its records
-// and firewall rules.
+// A Leftover is a service that stays on the controller although it may not be as
+// the tree has it: it is held, left out of the run, or not being pruned.
 type Leftover struct {
-	Name    string
-	VM      string
-	Domains []string
-	HasData bool
+	Name, VM string
+	HasData  bool
 }
 
 // SetLeftovers records the services that stay, once the controller is read.
 func (f *Facts) SetLeftovers(leftovers []Leftover) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.leftovers, f.surveyed = leftovers, true
+	f.leftovers = append([]Leftover{}, leftovers...) // not nil, since it is known
 }
 
-// Leftovers returns the services that are known to stay.
+// Leftovers returns the services that stay.
 func (f *Facts) Leftovers() []Leftover {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.leftovers
+	return slices.Clip(f.leftovers)
 }
 
-// AnyLeftover reports whether some service that stays satisfies match. In a
-// run that does not read the controller that cannot be ruled out, so it is true.
-func (f *Facts) AnyLeftover(match func(Leftover) bool) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return !f.surveyed || slices.ContainsFunc(f.leftovers, match)
+// MayStay reports whether a service is a Leftover, or the controller has not been read.
+func (f *Facts) MayStay(service string) bool {
+	leftovers := f.Leftovers()
+	return leftovers == nil || slices.ContainsFunc(leftovers, func(l Leftover) bool { return l.Name == service })
 }

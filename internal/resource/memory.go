@@ -1,11 +1,7 @@
 package resource
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -19,52 +15,6 @@ const (
 	MiB
 	GiB
 )
-
-var memoryPattern = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})\s*([A-Za-z]*)$`)
-
-// ParseMemory reads an amount as people write it. Units with an "i", and
-// Docker's lower-case ones, are powers of 1024. Upper-case K, M, G and T, with
-// or without B, are powers of 1000, as on the controller.
-func ParseMemory(s string) (Memory, error) {
-	m := memoryPattern.FindStringSubmatch(strings.TrimSpace(s))
-	if m == nil {
-		return 0, errors.New("it is not a number with a unit")
-	}
-	unit, ok := memoryUnit(m[2])
-	if !ok {
-		return 0, fmt.Errorf("%q is not a unit", m[2])
-	}
-	amount, _ := new(big.Rat).SetString(m[1])
-	bytes, err := strconv.ParseInt(amount.Mul(amount, big.NewRat(unit, 1)).FloatString(0), 10, 51)
-	if err != nil {
-		return 0, errors.New("it is more than any machine has")
-	}
-	return Memory(bytes), nil
-}
-
-func memoryUnit(s string) (int64, bool) {
-	lower := strings.ToLower(s)
-	if lower == "" || lower == "b" {
-		return 1, true
-	}
-	power := strings.IndexByte("kmgt", lower[0]) + 1
-	var base int64
-	switch rest := lower[1:]; {
-	case power == 0:
-		return 0, false
-	case rest == "i" || rest == "ib", s == lower && (rest == "" || rest == "b"):
-		base = 1024
-	case s == strings.ToUpper(s) && (rest == "" || rest == "b"):
-		base = 1000
-	default: // "Mb" and "kB" could be either
-		return 0, false
-	}
-	unit := int64(1)
-	for range power {
-		unit *= base
-	}
-	return unit, true
-}
 
 // String returns a whole number of the largest of Gi, Mi, Ki or bytes. That is
 // the only form that every controller understands: older ones run the
@@ -88,45 +38,4 @@ func (m Memory) Rounded() string {
 		return fmt.Sprintf("%.0f MiB", float64(m)/float64(MiB))
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(m)/float64(GiB)), ".0") + " GiB"
-}
-
-// Memory returns the limit of one container, or 0.
-func (s *Spec) Memory() Memory {
-	if s.Resources == nil {
-		return 0
-	}
-	m, _ := ParseMemory(s.Resources.Memory)
-	return m
-}
-
-// MemoryOn returns the sum of the limits of the containers that a VM is to run.
-func (e *Environment) MemoryOn(vm string) (sum Memory) {
-	for i := range e.Services {
-		if s := &e.Services[i]; s.Node() == vm && s.Held == "" {
-			// A forwarder comes near its limit only in a flood, and counts with what it needs at rest.
-			sum += cmp.Or(s.AsFormerly(), s).Memory() * Memory(s.Count())
-		}
-	}
-	return sum
-}
-
-var (
-	sysElevenFlavor = regexp.MustCompile(`^(?:m1|m2|l1)([cr]?)\.(\w+)$`)
-	scsFlavor       = regexp.MustCompile(`^SCS-\d+[A-Za-z]+-(\d+(?:\.\d+)?)`)
-)
-
-// FlavorMemory returns the RAM of a SysEleven or SCS flavor, which its name
-// gives away, or 0 for any other.
-func FlavorMemory(flavor string) Memory {
-	if m := scsFlavor.FindStringSubmatch(flavor); m != nil {
-		ram, _ := ParseMemory(m[1] + "Gi")
-		return ram
-	}
-	m := sysElevenFlavor.FindStringSubmatch(flavor)
-	if m == nil {
-		return 0
-	}
-	perCore := map[string]Memory{"c": 2, "": 4, "r": 8}
-	cores := map[string]Memory{"tiny": 1, "small": 2, "medium": 4, "large": 8, "xlarge": 16, "xxlarge": 32, "2xlarge": 32, "4xlarge": 64}
-	return perCore[m[1]] * cores[m[2]] * GiB
 }

@@ -1,19 +1,29 @@
 package resource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 )
 
 // A Provider makes one outside system match the Run that it was made for.
-// A run calls Read on all providers at once, then Diff on each, then Apply for
-// the changes that were selected, and Finish if all of those succeeded.
+// A survey calls Read or Skip, and once all systems have had their turn, Complete
+// and Diff. Apply follows for each change of a round, then perhaps another survey,
+// and Finish if every change has succeeded.
 type Provider interface {
 	// Read fetches what exists and enters what other providers need in the
 	// run's Facts. It never writes. An odd answer is an error, never "empty".
 	// A second call starts afresh.
 	Read(ctx context.Context) error
+
+	// Skip drops what was read, since the system cannot be now. If it is Absent,
+	// Diff follows all the same, and compares with nothing.
+	Skip(State)
+
+	// Complete fetches what can be asked for only with the Facts of all the others.
+	// The run has to be able to do without that.
+	Complete(ctx context.Context)
 
 	// Diff compares what was read with what is desired. It does no I/O, and
 	// gives the same result for the same input. All that can be known to fail
@@ -34,13 +44,21 @@ type Provider interface {
 
 // A Run is what the providers of one plan or apply share.
 type Run struct {
-	Env     *Environment
+	Env *Environment
+	// Was is set in a teardown, whose Env is empty: the environment as the tree has it.
+	Was     *Environment
 	Options Options
 	Facts   Facts
 	// Stop is closed when the operator wants nothing new to start. A change that
 	// has only been waiting for its turn then fails with ErrInterrupted.
 	Stop <-chan struct{}
 }
+
+// Place returns the environment whose VMs are the way to the systems.
+func (r *Run) Place() *Environment { return cmp.Or(r.Was, r.Env) }
+
+// Selects reports whether the run may change the address, and can compare it.
+func (r *Run) Selects(a Address) bool { return r.Options.Selects(a) && !r.Facts.Withheld(a) }
 
 // ErrInterrupted is why a change was not tried when the run was stopped.
 var ErrInterrupted = errors.New("the run was interrupted")
@@ -59,7 +77,7 @@ func (r *Run) Stopped() bool {
 	}
 }
 
-// Options are the operator's choices for one run.
+// Options are the operator's choices for one run. They do not change while it lasts.
 type Options struct {
 	// Only and Exclude select addresses by kind, address or glob.
 	Only    []string `json:"only,omitempty"`
@@ -76,8 +94,8 @@ type Options struct {
 	RollBack bool `json:"-"`
 	// Reviewed, if not nil, narrows the run to the addresses of a saved plan.
 	Reviewed map[Address]bool `json:"-"`
-	// Postponed holds the addresses that have to wait for the secret store.
-	Postponed map[Address]bool `json:"-"`
+	// Teardown has the systems emptied from the top down, whatever still uses them.
+	Teardown bool `json:"-"`
 }
 
 // Hint adds the way forward to an error, as full sentences on a line of their own.

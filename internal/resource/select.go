@@ -8,11 +8,11 @@ import (
 
 // Selects reports whether the run may change the address.
 func (o Options) Selects(a Address) bool {
-	return (o.Reviewed == nil || o.Reviewed[a]) && !o.Postponed[a] && o.Covers(a)
+	return (o.Reviewed == nil || o.Reviewed[a]) && o.Covers(a)
 }
 
-// Singles reports whether the run asks for the address itself, and not merely for everything.
-func (o Options) Singles(a Address) bool {
+// AsksFor reports whether the run asks for the address itself, and not merely for everything.
+func (o Options) AsksFor(a Address) bool {
 	return (len(o.Only) > 0 || o.Reviewed != nil) && o.Selects(a)
 }
 
@@ -24,10 +24,8 @@ func (o Options) Covers(a Address) bool {
 // Excludes reports whether --exclude names the address.
 func (o Options) Excludes(a Address) bool { return slices.ContainsFunc(o.Exclude, a.Matches) }
 
-// Touches reports whether the run could select something in the system.
-func (o Options) Touches(s System) bool {
-	return slices.ContainsFunc(Kinds(), func(k Kind) bool { return k.System() == s && o.MaySelect(k) })
-}
+// Touches reports whether the run could select something of these kinds.
+func (o Options) Touches(kinds []Kind) bool { return slices.ContainsFunc(kinds, o.MaySelect) }
 
 // MaySelect reports whether the run could select some address of the kind.
 func (o Options) MaySelect(k Kind) bool {

@@ -33,8 +33,8 @@ func FuzzAddress(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, only, exclude string) {
 		for _, kind := range Kinds() {
 			a, o := kind.Address(Address(text).Name()), Options{Only: []string{only}, Exclude: []string{exclude}}
-			if o.Selects(a) && !o.Touches(kind.System()) {
-				t.Errorf("%+v selects %s, but does not touch %s", o, a, kind.System())
+			if o.Selects(a) && !o.Touches([]Kind{kind}) {
+				t.Errorf("%+v selects %s, but does not touch %s", o, a, []Kind{kind})
 			}
 		}
 	})

@@ -1,6 +1,8 @@
 package resource
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -199,27 +201,12 @@ func (s *Spec) Hostnames() []string {
 	return s.Domains
 }
 
-// Fill returns a copy of the spec, with its own Env and Cmd, in which fill has
-// replaced each hole.
-func (s Spec) Fill(fill func(Hole) string) Spec {
-	env, cmd := make(map[string]Text, len(s.Env)), make([]Text, len(s.Cmd))
-	for name, value := range s.Env {
-		env[name] = value.Fill(fill)
-	}
-	for i, word := range s.Cmd {
-		cmd[i] = word.Fill(fill)
-	}
-	s.Env, s.Cmd = env, cmd
-	return s
-}
-
 // Holes returns each hole of the spec once, in a fixed order.
 func (s *Spec) Holes() []Hole {
 	var holes []Hole
-	s.Fill(func(h Hole) string {
-		holes = append(holes, h)
-		return ""
-	})
+	for _, text := range slices.AppendSeq(slices.Clone(s.Cmd), maps.Values(s.Env)) {
+		holes = append(holes, text.Holes()...)
+	}
 	slices.SortFunc(holes, func(a, b Hole) int { return strings.Compare(a.reference(), b.reference()) })
 	return slices.Compact(holes)
 }
@@ -240,4 +227,26 @@ type Revision struct {
 type Deployed struct {
 	Spec    string // the hash of its Revision
 	Healthy bool
+}
+
+// Secrets returns the secrets in the service's env and files.
+func (s *Service) Secrets() []string {
+	texts := slices.Collect(maps.Values(s.Env))
+	for _, f := range s.Files {
+		texts = append(texts, f.Content)
+	}
+	return SecretNames(texts...)
+}
+
+// Published returns the ports that the service has on its VM, such as 8080/tcp.
+func (s *Spec) Published() (ports []string) {
+	if s.HostPort != 0 {
+		ports = append(ports, fmt.Sprint(s.HostPort, "/tcp"))
+	}
+	for _, entry := range s.ExtraPorts {
+		entry, protocol, _ := strings.Cut(entry, "/")
+		fields := strings.Split(entry, ":")
+		ports = append(ports, fields[max(len(fields)-2, 0)]+"/"+cmp.Or(protocol, "tcp"))
+	}
+	return ports
 }

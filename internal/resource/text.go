@@ -2,8 +2,8 @@ package resource
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -90,18 +90,16 @@ func CheckSecretName(name string) error {
 	return nil
 }
 
-// EscapeTOML returns s as it is written between the double quotes of a TOML string.
-func EscapeTOML(s string) string {
-	var out strings.Builder
-	for _, c := range s {
-		switch {
-		case c == '"' || c == '\\':
-			out.WriteString(`\` + string(c))
-		case c < ' ' || c == 0x7f:
-			fmt.Fprintf(&out, `\u%04X`, c)
-		default:
-			out.WriteRune(c)
+// SecretNames returns the secrets that the texts refer to, sorted.
+func SecretNames(texts ...Text) []string {
+	var names []string
+	for _, t := range texts {
+		for _, h := range t.Holes() {
+			if h.Secret != "" {
+				names = append(names, h.Secret)
+			}
 		}
 	}
-	return out.String()
+	slices.Sort(names)
+	return slices.Compact(names)
 }

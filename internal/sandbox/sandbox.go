@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox/controller"
 	"yourplatform.com/orca/internal/sandbox/hosts"
@@ -153,7 +154,10 @@ func (s *Sandbox) InventSecrets(env *resource.Environment) {
 		return
 	}
 	s.Infisical.AddFolder(env.Secrets.Environment, env.Secrets.Path)
-	for name := range env.SecretUses() {
-		s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, name, "sandbox-"+rand.Text())
+	early := bootstrap.Secrets(env)
+	for name := range bootstrap.SecretUses(env) {
+		if env.Secrets.Service == "" || early[name] == nil { // else the bootstrap file has it
+			s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, name, "sandbox-"+rand.Text())
+		}
 	}
 }

@@ -44,10 +44,10 @@ type S3 struct {
 // NewS3 returns the store at s3://bucket/prefix. What is wrong with the
 // configuration is an error of its first use.
 func NewS3(address string, cfg S3Config) *S3 {
-	bucket, prefix, ok := resource.ParseBucket(address)
+	bucket, prefix, ok := ParseBucket(address)
 	return &S3{bucket: bucket, prefix: prefix, connect: sync.OnceValues(func() (*minio.Core, error) {
 		if !ok {
-			return nil, resource.Hint(errors.New("its address is neither a bucket nor a folder"), resource.StoreHint)
+			return nil, resource.Hint(errors.New("its address is neither a bucket nor a folder"), AddressHint)
 		}
 		endpoint, err := url.Parse(cfg.Endpoint)
 		hasEndpoint := err == nil && endpoint.Host != "" && strings.Trim(endpoint.Path, "/") == ""

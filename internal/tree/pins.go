@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"yourplatform.com/orca/internal/diag"
-	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/fill"
 )
 
 const pinsVersion = 1
@@ -52,7 +52,7 @@ func (t *Tree) WritePins(env string, pins map[string]Pin) error {
 	out.WriteString("# Written by orca pin, promote and rollback. To unpin a service, delete its line.\n")
 	fmt.Fprintf(&out, "format_version = %d\n\n[images]\n", pinsVersion)
 	for _, name := range slices.Sorted(maps.Keys(pins)) {
-		image, from := resource.EscapeTOML(pins[name].Image), resource.EscapeTOML(pins[name].From)
+		image, from := fill.EscapeTOML(pins[name].Image), fill.EscapeTOML(pins[name].From)
 		fmt.Fprintf(&out, "%s = { image = \"%s\", from = \"%s\" }\n", Dotted([]string{name}), image, from)
 	}
 	return t.WriteFile(PinsFile(env), []byte(out.String()))

@@ -73,8 +73,11 @@ func (p *Provider) amend(ctx context.Context, m match, restarted bool, progress 
 	return p.store.record(ctx, m.receipt)
 }
 
-// Deployed returns what the controller now has of each service of ours.
+// Deployed returns what the controller now has of each service of ours, or nil if it has not been read.
 func (p *Provider) Deployed() map[string]resource.Deployed {
+	if !p.wasRead() {
+		return nil
+	}
 	deployed := map[string]resource.Deployed{}
 	for _, name := range p.store.ours() {
 		if r, ours := p.store.receipt(name); ours {

@@ -41,6 +41,7 @@ func (p *Provider) Diff() resource.Diff {
 	}
 	p.addRestarts(&d, disturbing)
 	handOver(d.Changes, sent)
+	p.declareEdges(&d)
 	p.checkInitOnly(&d, sent)
 	p.checkNodes(&d, unready)
 	for _, vm := range p.vms() {
@@ -83,14 +84,14 @@ func (p *Provider) diffSecrets(d *resource.Diff) {
 	uses := p.wantedSecrets()
 	for _, name := range slices.Sorted(maps.Keys(uses)) {
 		use, at := uses[name], resource.KindSecret.Address(name)
-		value, exists := p.values[name]
+		value, exists := p.cfg.Secrets.Lookup(name)
 		users := "used by " + list(use.services)
 		switch {
 		case p.cluster.blank:
 			d.Add(resource.Change{Address: at, Action: resource.Create, Reason: users})
 		case !exists:
 			hint := "Add it there, or let orca read its value."
-			if near := diag.Nearest(name, slices.Collect(maps.Keys(p.values))); near != "" {
+			if near := diag.Nearest(name, p.cfg.Secrets.Names()); near != "" {
 				hint = fmt.Sprintf("Did you mean %s? Otherwise add it there, or let orca read its value.", near)
 			}
 			d.Block("", fmt.Sprintf("secret %s, %s, is not in %s", name, users, p.run.Env.Secrets), hint)
@@ -98,11 +99,12 @@ func (p *Provider) diffSecrets(d *resource.Diff) {
 			d.Block("", fmt.Sprintf("secret %s, %s, is not text", name, users), "A variable cannot hold it. Store it in base64.")
 		case !slices.ContainsFunc(use.forms, func(h resource.Hole) bool { return !p.store.has(p.key(h)) }):
 		default:
-			c := resource.Change{Address: at, Action: resource.Create, Reason: users}
+			c := resource.Change{Address: at, Action: resource.Create, Reason: users, Secrets: []string{name}}
 			if stored[name] {
 				c.Action, c.Reason = resource.Update, "a new value, "+users
 			}
-			if d.Add(c); p.run.Env.Secrets.File == "" && unresolved.MatchString(value.Reveal()) {
+			d.Add(c)
+			if p.run.Env.Secrets.File == "" && unresolved.MatchString(value.Reveal()) {
 				d.Noticef(at, "its value has a ${...}, which is what Infisical leaves of a reference to a secret that does not exist")
 			}
 		}
@@ -166,47 +168,6 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 	}
 }
 
-// checkInitOnly stops a new password from being sent, to a database that would
-// ignore it or to one of its clients, whether or not the run selects the database.
-func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
-	used := map[string]bool{}
-	for _, s := range sent {
-		for _, name := range s.Secrets() {
-			used[name] = true
-		}
-	}
-	for i := range p.run.Env.Services {
-		s := &p.run.Env.Services[i]
-		for _, variable := range s.InitOnly {
-			ask := func(what, name string) {
-				if !slices.Contains(p.run.Options.Rotated, name) && !slices.Contains(p.run.Options.Rotated, variable) {
-					d.Ask("", fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), what, variable),
-						fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
-				}
-			}
-			rotated := false
-			for _, h := range s.Env[variable].Holes() {
-				if _, exists := p.values[h.Secret]; exists && used[h.Secret] && p.hadOtherValue(s.Name, h) {
-					rotated = true
-					ask("secret "+h.Secret, h.Secret)
-				}
-			}
-			if previous := p.previous[s.Name]; !rotated && previous != nil && previous.Desired.Env[variable] != s.Env[variable] {
-				ask("env."+variable, variable)
-			}
-		}
-	}
-}
-
-// hadOtherValue reports whether a service of ours was last sent another value of a secret.
-func (p *Provider) hadOtherValue(service string, h resource.Hole) bool {
-	r, ours := p.store.receipt(service)
-	if status := p.services[service]; status == nil || status.parked { // its record has gone, and its data has not
-		return ours && !r.pending && !p.store.has(p.key(h))
-	}
-	return ours && !slices.Contains(p.users[p.key(h)], service)
-}
-
 func (p *Provider) checkDependencies(d *resource.Diff, s *resource.Service) {
 	for _, name := range s.DependsOn {
 		if status := p.services[name]; !p.run.Options.Selects(address(name)) && (status == nil || status.State != running) {
@@ -220,12 +181,15 @@ func (p *Provider) checkNodes(d *resource.Diff, services map[string][]string) {
 		switch why, hint := p.cluster.unready(pin); {
 		case why == "":
 		case p.run.Facts.Started(pin), p.joining[pin]:
-		case p.run.Facts.State(pin) != resource.Up && p.run.Options.Selects(resource.KindVM.Address(pin)):
+		case p.run.Facts.VMState(pin) != resource.Up && p.run.Options.Selects(resource.KindVM.Address(pin)):
 			d.Noticef(resource.KindVM.Address(pin), "its services wait until its agent has joined the controller")
 		default:
-			d.Obstacles = append(d.Obstacles, resource.Obstacle{
-				Message: fmt.Sprintf("%s, so %s cannot be sent", why, list(services[pin])), Hint: hint, Unless: resource.KindController.Address(pin),
-			})
+			o := resource.Obstacle{Message: fmt.Sprintf("%s, so %s cannot be sent", why, list(services[pin])), Hint: hint}
+			o.Unless = resource.KindController.Address(pin)
+			for _, name := range services[pin] {
+				o.Among = append(o.Among, address(name))
+			}
+			d.Obstacles = append(d.Obstacles, o)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -97,7 +98,7 @@ func statusFields(status *statusEntry, spec *resource.Spec) []resource.Field {
 	compare("depends_on", strings.Join(status.DependsOn, ", "), strings.Join(spec.DependsOn, ", "))
 	compare("project", status.Project, spec.Project)
 	if status.MemoryLimit != 0 { // status leaves out a limit that it cannot read
-		compare("resources.memory", status.MemoryLimit.String(), spec.Memory().String())
+		compare("resources.memory", status.MemoryLimit.String(), cmp.Or(cmp.Or(spec.Resources, new(resource.Resources)).Memory, "0"))
 	}
 	return fields
 }

@@ -247,7 +247,7 @@ func (w *watch) withLog(ctx context.Context, err error) error {
 	s := w.run.Env.Service(w.name)
 	if s == nil || ctx.Err() != nil {
 		return err
-	} else if _, unknown := w.cfg.Secrets(ctx, s.Secrets()); unknown != nil {
+	} else if unknown := w.cfg.Secrets.Fetch(ctx, s.Secrets()); unknown != nil {
 		return err
 	}
 	if lines := cmp.Or(w.dockerLog(ctx), w.lastWords); lines != "" {
@@ -277,9 +277,9 @@ func (w *watch) dockerLog(ctx context.Context) string {
 	return strings.TrimRight(string(text), "\n")
 }
 
-// AwaitServices returns once the services that went down with VMs, or with their
+// awaitServices returns once the services that went down with VMs, or with their
 // controller, are healthy again. Those that this run is about to send have a gate of their own.
-func (p *Provider) AwaitServices(ctx context.Context, vms ...string) error {
+func (p *Provider) awaitServices(ctx context.Context, vms ...string) error {
 	var gates errgroup.Group
 	for _, s := range p.wanted() {
 		if slices.Contains(vms, s.Node()) && !p.compare(s).sends() {

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,15 +151,10 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	}
 	c := resource.Change{
 		Address: address(m.Name), Action: resource.Update, VM: m.Node(), Cause: m.Cause,
-		Reason: m.doubt, Restarts: m.restarts(), Needs: m.needs, Found: resource.Digest(found(m.status, m.receipt), p.publicIPs(m.Service)),
+		Reason: m.doubt, Restarts: m.restarts(), Found: resource.Digest(found(m.status, m.receipt), p.publicIPs(m.Service)),
+		FieldsVary: true, // with the ledger
 	}
-	for _, dependency := range m.DependsOn {
-		c.After = append(c.After, address(dependency))
-	}
-	c.After = append(c.After, p.awaitedRecords(m.Service)...)
-	if m.Behind != "" { // until then it has to lead to where that service is now
-		c.After = append(c.After, address(m.Behind))
-	}
+	p.addEdges(&c, m)
 	switch previous := p.previous[m.Name]; {
 	case m.status == nil:
 		c.Action, c.Fields = resource.Create, mainFields(&m.Spec)
@@ -193,6 +189,31 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 		}
 	}
 	return c, true
+}
+
+// addEdges says what the change of a service waits for.
+func (p *Provider) addEdges(c *resource.Change, m match) {
+	c.Needs, c.Secrets = slices.Clip(m.needs), resource.SecretNames(slices.Collect(maps.Values(m.Env))...)
+	c.Lacks = slices.DeleteFunc(slices.Clone(m.needs), func(a resource.Address) bool { return a.Kind() != resource.KindIP })
+	for _, name := range m.DependsOn {
+		c.After = append(c.After, address(name))
+		if p.run.Facts.Withheld(address(name)) && p.run.Facts.State(address(name)) != resource.Up && !p.cluster.blank {
+			c.Needs = append(c.Needs, address(name))
+		}
+	}
+	isServed := m.status != nil && !m.keeperIsDue && p.cluster.sameNode(m.status.Node, m.Node()) &&
+		!slices.ContainsFunc(m.Hostnames(), func(domain string) bool { return !slices.Contains(m.status.Domains, domain) })
+	if !isServed {
+		c.After = append(c.After, p.awaitedRecords(m.Service)...)
+	}
+	if m.Behind == "" {
+		return
+	}
+	// Until then it has to lead to where that service is now.
+	c.After = append(c.After, address(m.Behind))
+	if p.run.Facts.Withheld(address(m.Behind)) && !p.cluster.blank {
+		c.Needs = append(c.Needs, address(m.Behind))
+	}
 }
 
 // found digests what exists of a service, less what comes and goes by itself.

@@ -136,3 +136,9 @@ func (p *Provider) awaitGone(ctx context.Context, name string, progress func(str
 
 // Finish implements resource.Provider.
 func (Switch) Finish(context.Context) error { return nil }
+
+// Complete implements resource.Provider.
+func (Switch) Complete(context.Context) {}
+
+// Backfill does nothing: without the secrets, no spec is known.
+func (Switch) Backfill(context.Context, func(string) string) error { return nil }

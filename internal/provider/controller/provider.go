@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/x509"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,18 +18,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
 )
 
 // Config says how to reach a controller and what goes with it.
 type Config struct {
-	URL   string
-	Token secret.Value
-	HTTP  *http.Client
-	// Secrets returns the values of the named secrets, as far as they exist. It
-	// is not called if the run needs none.
-	Secrets func(ctx context.Context, names []string) (secret.Values, error)
+	URL     string
+	Token   secret.Value
+	HTTP    *http.Client
+	Secrets Secrets
 	// Revisions keeps the specs that were sent. A plan finds the same changes
 	// without them, and shows less detail.
 	Revisions Revisions
@@ -40,11 +38,21 @@ type Config struct {
 	Pace time.Duration
 }
 
+// Secrets has the values that the survey has fetched.
+type Secrets interface {
+	fill.Secrets
+	Names() []string
+	// Fetch makes more of them known, and so hidden in all output.
+	Fetch(ctx context.Context, names []string) error
+}
+
 // Hosts is what the VMs can do for their services, and the controller cannot.
 type Hosts interface {
 	// Mount returns the entry of mounts for a file, and whether that is yet to be
 	// written. It does no I/O.
 	Mount(s *resource.Service, f resource.File) (mount string, due bool)
+	// HasOtherContent reports whether a file is on the VM with other content. It does no I/O.
+	HasOtherContent(s *resource.Service, f resource.File) bool
 	// VMs returns those that can be asked. It does no I/O.
 	VMs() []string
 	// Containers returns those of a VM whose name has the text in it.
@@ -89,9 +97,8 @@ type Provider struct {
 	testimony
 	cluster   *cluster
 	store     *store
-	users     map[string][]string // of each key
-	values    secret.Values
-	previous  map[string]*resource.Revision // by service, where the spec changes
+	users     map[string][]string           // of each key
+	previous  map[string]*resource.Revision // by service, where that may not be the tree's
 	ledgerErr error
 
 	// deploying is held across a deploy. The controller would queue a second
@@ -112,6 +119,11 @@ func New(cfg Config, run *resource.Run) *Provider {
 
 // Read takes four requests, and two commands on each VM, however many services there are.
 func (p *Provider) Read(ctx context.Context) error {
+	if master := p.run.Env.Master(); p.run.Facts.Started(master) && p.run.Env.SSH != nil {
+		if err := p.awaitReturn(ctx, master); err != nil {
+			return err
+		}
+	}
 	// First, since an old or a wrong controller would make nonsense of the rest.
 	if err := p.readCluster(ctx); err != nil {
 		return err
@@ -120,15 +132,11 @@ func (p *Provider) Read(ctx context.Context) error {
 	reads.Go(func() (err error) { p.roster, err = p.client.roster(ctx); return })
 	reads.Go(func() (err error) { p.store, err = readStore(ctx, p.client); return })
 	reads.Go(func() (err error) { p.users, err = p.client.usage(ctx); return })
-	if names := slices.Sorted(maps.Keys(p.wantedSecrets())); len(names) > 0 {
-		reads.Go(func() (err error) { p.values, err = p.cfg.Secrets(ctx, names); return })
-	}
 	if err := reads.Wait(); err != nil {
 		return err
 	}
 	p.hear(ctx)
-	p.run.Facts.SetLeftovers(p.leftovers())
-	p.readPrevious(ctx)
+	p.tellStates()
 	return nil
 }
 
@@ -139,17 +147,40 @@ func (p *Provider) readCluster(ctx context.Context) (err error) {
 	return p.cluster.check(p.run.Env)
 }
 
-// Blank stands in for Read where the controller is yet to be installed.
-func (p *Provider) Blank() {
+// Skip implements resource.Provider.
+func (p *Provider) Skip(state resource.State) {
 	p.cluster, p.store = &cluster{blank: true}, &store{}
 	p.roster, p.testimony, p.users, p.previous = roster{}, testimony{}, nil, nil
+	if state == resource.Absent {
+		p.tellStates()
+	}
+}
+
+// tellStates records how each service is, for the systems that live on one. It is up
+// if it has been seen healthy, and runs.
+func (p *Provider) tellStates() {
+	for _, s := range p.run.Place().Services {
+		state := resource.Down
+		r, _ := p.store.receipt(s.Name)
+		if status := p.services[s.Name]; status == nil {
+			state = resource.Absent
+		} else if status.State == running && !r.pending {
+			state = resource.Up
+		}
+		p.run.Facts.SetState(address(s.Name), state)
+	}
+}
+
+// selects reports whether the run compares a service. A forecast needs no secret.
+func (p *Provider) selects(name string) bool {
+	return p.run.Selects(address(name)) || p.cluster.blank && p.run.Options.Selects(address(name))
 }
 
 // wanted returns the services that the run is to make match.
 func (p *Provider) wanted() []*resource.Service {
 	var wanted []*resource.Service
 	for i := range p.run.Env.Services {
-		if s := &p.run.Env.Services[i]; s.Held == "" && p.run.Options.Selects(address(s.Name)) {
+		if s := &p.run.Env.Services[i]; s.Held == "" && p.selects(s.Name) {
 			wanted = append(wanted, s)
 		}
 	}
@@ -173,8 +204,9 @@ func (p *Provider) wantedSecrets() map[string]secretUse {
 			continue
 		}
 		for _, h := range s.Holes() {
-			byItself := p.run.Options.Singles(resource.KindSecret.Address(h.Secret))
-			if h.Secret == "" || !byItself && !p.run.Options.Selects(address(s.Name)) {
+			at := resource.KindSecret.Address(h.Secret)
+			byItself := p.run.Options.AsksFor(at) && p.run.Selects(at)
+			if h.Secret == "" || !byItself && !p.selects(s.Name) {
 				continue
 			}
 			use := uses[h.Secret]
@@ -189,23 +221,24 @@ func (p *Provider) wantedSecrets() map[string]secretUse {
 }
 
 func (p *Provider) value(h resource.Hole) secret.Value {
-	if h.URL {
-		return p.values[h.Secret].URLEncoded()
-	}
-	return p.values[h.Secret]
+	value, _ := fill.Value(p.cfg.Secrets, h)
+	return value
 }
 
 func (p *Provider) key(h resource.Hole) string { return p.store.keyFor(h.Secret, p.value(h)) }
 
+// reference returns a key as a spec names it.
+func reference(key string) string { return "${secrets." + key + "}" }
+
 // toSend returns the spec as the controller is to get it, and the changes that
 // have to happen before that is known in full.
 func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []resource.Address) {
-	spec = s.Fill(func(h resource.Hole) string {
+	spec = fill.Spec(s.Spec, func(h resource.Hole) string {
 		if h.Secret != "" {
 			needs = append(needs, resource.KindSecret.Address(h.Secret))
-			return "${secrets." + p.key(h) + "}"
+			return reference(p.key(h))
 		}
-		ip, missing := p.run.Facts.FillIPs(h.Text())
+		ip, missing := fill.IPs(h.Text(), &p.run.Facts)
 		needs = append(needs, missing...)
 		return ip.String()
 	})
@@ -230,40 +263,4 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 func (p *Provider) prunes(name string) bool {
 	_, ours := p.store.receipt(name)
 	return ours && p.run.Env.Service(name) == nil && p.run.Options.Prune && p.run.Options.Selects(address(name))
-}
-
-// leftovers returns our services that stay as they are, although the tree asks
-// for something else or may do so.
-func (p *Provider) leftovers() []resource.Leftover {
-	var leftovers []resource.Leftover
-	for _, name := range p.store.ours() {
-		status, s := p.services[name], p.run.Env.Service(name)
-		matched := s != nil && s.Held == "" && p.run.Options.Covers(address(name))
-		if status != nil && !matched && !p.prunes(name) {
-			r, _ := p.store.receipt(name)
-			leftovers = append(leftovers, resource.Leftover{Name: name, VM: status.Node, Domains: status.Domains, HasData: r.data != noData})
-		}
-	}
-	return leftovers
-}
-
-// readPrevious fetches the last spec of each service whose spec changes.
-func (p *Provider) readPrevious(ctx context.Context) {
-	p.previous = map[string]*resource.Revision{}
-	var mu sync.Mutex
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.SetLimit(8)
-	for _, s := range p.wanted() {
-		spec, _ := p.toSend(s)
-		if r, ours := p.store.receipt(s.Name); ours && r.spec != hashesOf(&spec).spec {
-			reads.Go(func() error {
-				revision, err := p.cfg.Revisions.Revision(ctx, r.spec)
-				mu.Lock()
-				defer mu.Unlock()
-				p.previous[s.Name] = revision
-				return err
-			})
-		}
-	}
-	p.ledgerErr = reads.Wait()
 }

@@ -52,7 +52,7 @@ func (p *Provider) leavesRunning(status *statusEntry) bool {
 }
 
 func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) resource.Change {
-	c := resource.Change{Address: address(status.Name), Action: resource.Delete, VM: status.Node, Found: found(status, r)}
+	c := resource.Change{Address: address(status.Name), Action: resource.Delete, VM: status.Node, Found: found(status, r), FieldsVary: true}
 	if status.Image != "" {
 		c.Fields = []resource.Field{resource.Removed("image", status.Image)}
 	}
@@ -73,7 +73,7 @@ func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) 
 // replacesRecord reports whether the run leaves a service with the record that the tree asks for, or none.
 func (p *Provider) replacesRecord(name string) bool {
 	s := p.run.Env.Service(name)
-	return p.prunes(name) || s != nil && s.Held == "" && p.run.Options.Selects(address(name))
+	return p.prunes(name) || s != nil && s.Held == "" && p.selects(name)
 }
 
 func (p *Provider) remove(ctx context.Context, name string, progress func(string)) error {

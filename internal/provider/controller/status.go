@@ -126,18 +126,3 @@ func (p *Provider) Salt() secret.Value {
 	}
 	return secret.New(p.store.salt)
 }
-
-// State reports whether the controller has a service, and whether that has been seen healthy and runs.
-func (p *Provider) State(service string) (exists, up bool) {
-	r, _ := p.store.receipt(service)
-	return p.Has(service), p.Has(service) && p.services[service].State == running && !r.pending
-}
-
-// Has reports whether Read found the service.
-func (p *Provider) Has(service string) bool { return p.services[service] != nil }
-
-// Expects reports whether a VM has a node, or is about to need one.
-func (p *Provider) Expects(vm string) bool {
-	return p.cluster != nil && !p.cluster.blank &&
-		(slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) }) || len(p.run.Env.ServicesOn(vm)) > 0)
-}

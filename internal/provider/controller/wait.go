@@ -12,14 +12,43 @@ import (
 	"yourplatform.com/orca/internal/transport"
 )
 
-// AwaitReturn returns once a VM that has just started is back on the controller.
-func (p *Provider) AwaitReturn(ctx context.Context, vm string) error {
+// AwaitBoot returns once a VM that has been started is back, with its services. A run
+// that has not read the controller cannot tell whether it should come back.
+func (p *Provider) AwaitBoot(ctx context.Context, vm string) error {
+	if !p.wasRead() {
+		return nil
+	}
+	hasNode := slices.ContainsFunc(p.cluster.Nodes, func(n node) bool { return n.matches(vm) })
+	if !hasNode && len(p.run.Env.ServicesOn(vm)) == 0 {
+		return nil
+	}
+	if err := p.awaitReturn(ctx, vm); err != nil {
+		return err
+	}
+	return p.awaitServices(ctx, vm)
+}
+
+// AwaitRestart returns once a VM whose controller has restarted is back, with its agents and its services.
+func (p *Provider) AwaitRestart(ctx context.Context, vm string, agents []string) error {
+	if err := p.awaitReturn(ctx, vm); err != nil {
+		return err
+	}
+	if err := p.awaitAgents(ctx, agents); err != nil || !p.wasRead() {
+		return err
+	}
+	return p.awaitServices(ctx, append(agents, vm)...)
+}
+
+func (p *Provider) wasRead() bool { return p.cluster != nil && !p.cluster.blank }
+
+// awaitReturn returns once a VM that has just started is back on the controller.
+func (p *Provider) awaitReturn(ctx context.Context, vm string) error {
 	return p.awaitNode(ctx, vm, true, func(string) {})
 }
 
-// AwaitAgents gives agents the time to find a master that has restarted. One that
+// awaitAgents gives agents the time to find a master that has restarted. One that
 // stays away stops only what has to be sent to it.
-func (p *Provider) AwaitAgents(ctx context.Context, agents []string) error {
+func (p *Provider) awaitAgents(ctx context.Context, agents []string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, min(rejoinTime, p.run.Env.Controller.Timeout/2), errStayedAway)
 	defer cancel()
 	err := p.poll(ctx, rejoinTime, func() (string, error) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/store"
@@ -85,26 +86,17 @@ func (p *Provider) bundles(h *host, d *resource.Diff) []bundle {
 // fill returns a text with its holes filled, each value as escape gives it. What
 // is missing becomes an obstacle, or a need of the bundle's change.
 func (p *Provider) fill(h *host, d *resource.Diff, b *bundle, text resource.Text, escape func(string) string) string {
-	text, missing := p.run.Facts.FillIPs(text)
-	b.change.Needs = append(b.change.Needs, missing...)
-	return string(text.Fill(func(hole resource.Hole) string {
-		if hole.Secret == "" {
-			return hole.String()
+	text, missing := fill.IPs(text, &p.run.Facts)
+	b.change.Needs, b.change.Lacks = append(b.change.Needs, missing...), append(b.change.Lacks, missing...)
+	b.change.Secrets = append(b.change.Secrets, resource.SecretNames(text)...)
+	filled, unknown := fill.Text(text, p.cfg.Secrets, escape)
+	if !p.run.Facts.Withheld(b.address) {
+		for _, name := range unknown {
+			d.Block(b.address, fmt.Sprintf("secret %s is not in %s", name, p.run.Env.Secrets), "Add it there.")
 		}
-		b.change.Secrets = append(b.change.Secrets, hole.Secret)
-		value, ok := p.cfg.Secret(hole.Secret)
-		// A forecast may be made before the secret store is there.
-		if !ok && !p.run.Options.Postponed[b.address] && (!h.unborn || p.run.Env.Secrets.Service == "") {
-			d.Block(b.address, fmt.Sprintf("secret %s is not in %s", hole.Secret, p.run.Env.Secrets), "Add it there.")
-		}
-		if hole.URL {
-			value = value.URLEncoded()
-		}
-		return escape(value.Reveal())
-	}))
+	}
+	return filled.Reveal()
 }
-
-func asIs(s string) string { return s }
 
 // A writer carries out changes on one host.
 type writer struct {

@@ -88,7 +88,7 @@ func (p *Provider) contentAfterApply(h *host, name string) ([]byte, error) {
 	if i >= 0 && p.run.Options.Covers(h.vm.FileAddress(h.vm.Files[i])) {
 		f := h.vm.Files[i]
 		for _, name := range resource.SecretNames(f.Content) {
-			if _, known := p.cfg.Secret(name); !known {
+			if _, known := p.cfg.Secrets.Lookup(name); !known {
 				return nil, errNotKnownYet
 			}
 		}

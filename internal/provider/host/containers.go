@@ -58,7 +58,7 @@ func (c container) on(vm string) resource.Container {
 
 // VMs returns the VMs that can be asked.
 func (p *Provider) VMs() (names []string) {
-	for _, vm := range p.run.Env.VMs {
+	for _, vm := range p.run.Place().VMs {
 		if p.cfg.Pool.Reachable(vm.Name) {
 			names = append(names, vm.Name)
 		}

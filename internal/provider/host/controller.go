@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"yourplatform.com/orca/internal/bootstrap"
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
@@ -107,7 +109,7 @@ func (p *Provider) wantedChecksum() (string, error) {
 // Token returns the cluster's token. One operator's own ORCA_TOKEN must not
 // replace the one that a running cluster has.
 func (p *Provider) Token() secret.Value {
-	if token, ok := p.cfg.Secret(resource.TokenSecret); ok {
+	if token, ok := p.cfg.Secrets.Lookup(bootstrap.TokenSecret); ok {
 		return token
 	}
 	if master := p.hosts[p.run.Env.Master()]; master != nil && master.text(tokenPath(master)) != "" {
@@ -154,11 +156,11 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	config, command := plainFile(configPath(h), 0o600, "ORCA_TOKEN="+token+"\n"), "server"
 	config.shown = tokenFile.shown
 	if h.vm.Master {
-		text := cmp.Or(env.ClusterConfig, resource.Text(fmt.Sprintf("[cluster]\nname = \"%s\"\n", resource.EscapeTOML(env.Cluster))))
-		config.data, config.shown = []byte(p.fill(h, d, &b, text, resource.EscapeTOML)), "cluster.toml.tmpl"
+		text := cmp.Or(env.ClusterConfig, resource.Text(fmt.Sprintf("[cluster]\nname = \"%s\"\n", fill.EscapeTOML(env.Cluster))))
+		config.data, config.shown = []byte(p.fill(h, d, &b, text, fill.EscapeTOML)), "cluster.toml.tmpl"
 	} else {
 		command = fmt.Sprintf("join %s:%d", env.VM(env.Master()).PrivateIP, env.Controller.Port)
-		if contact := p.fill(h, d, &b, env.Controller.ACMEContact, resource.EscapeTOML); contact != "" {
+		if contact := p.fill(h, d, &b, env.Controller.ACMEContact, fill.EscapeTOML); contact != "" {
 			// An agent makes its account at its first order, with a contact that it learns only for its second start.
 			config.data = fmt.Appendf(config.data, "ORCA_ACME_EMAIL=\"%s\"\n", contact)
 		}

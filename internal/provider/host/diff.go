@@ -24,7 +24,8 @@ func (p *Provider) Diff() resource.Diff {
 		h.noticeDocker(&d)
 		wanted := map[resource.Address]bool{}
 		for _, b := range p.bundles(h, &d) {
-			if wanted[b.address] = true; !p.run.Options.Postponed[b.address] {
+			wanted[b.address] = true
+			if h.unborn || !p.run.Facts.Withheld(b.address) { // a forecast needs no secret
 				p.compare(&d, h, b)
 			}
 		}
@@ -37,6 +38,11 @@ func (p *Provider) Diff() resource.Diff {
 				c := resource.Change{Address: a, Action: resource.Delete, VM: vm.Name, Found: h.stamp(h.listed[a].Files)}
 				if adopted := h.listed[a].Adopted; len(adopted) > 0 {
 					c.Reason = strings.Join(adopted, ", ") + " was there before orca, and stays as it is"
+				}
+				if a.Kind() == resource.KindFile {
+					for _, name := range h.listed[a].made() {
+						c.Takes = append(c.Takes, resource.FileOf(vm.Name, name))
+					}
 				}
 				d.Add(c)
 			}
@@ -62,6 +68,10 @@ func (p *Provider) compare(d *resource.Diff, h *host, b bundle) {
 	c.Address, c.VM, c.Forecast, c.Secrets = b.address, h.vm.Name, h.unborn, union(c.Secrets, nil)
 	if listed {
 		c.Action = resource.Update
+	}
+	c.Revives = b.address.Kind() == resource.KindController && !listed
+	if b.service != "" {
+		c.Serves = resource.KindService.Address(b.service)
 	}
 	if b.address != mountsAddress(h) && !h.unborn {
 		c.After = append(c.After, mountsAddress(h)) // its files may belong on a volume

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
 )
@@ -38,8 +39,10 @@ func (p *Provider) fileBundles(h *host, d *resource.Diff) (all []bundle) {
 	}
 	for i := range p.run.Env.Services {
 		s := &p.run.Env.Services[i]
+		at := resource.KindService.Address(s.Name)
+		isNew := p.run.Facts.State(at) == resource.Absent || h.unborn
 		for _, f := range s.Files {
-			selected := p.run.Options.Selects(resource.KindService.Address(s.Name)) || p.run.Options.Singles(s.FileAddress(f))
+			selected := p.run.Selects(at) || isNew && p.run.Options.Selects(at) || p.run.Options.AsksFor(s.FileAddress(f))
 			if s.Node() == h.vm.Name && s.Held == "" && selected {
 				all = append(all, p.serviceFileBundle(h, d, s, f))
 			}
@@ -56,7 +59,7 @@ func (p *Provider) fileBundle(h *host, d *resource.Diff, a resource.Address, f r
 	}
 	out := file{path: f.Path, Attributes: remote.Attributes{Mode: f.Mode, UID: uid, GID: gid}, data: f.Bytes}
 	if f.Content != "" {
-		out.data = []byte(p.fill(h, d, &b, f.Content, asIs))
+		out.data = []byte(p.fill(h, d, &b, f.Content, fill.AsIs))
 	}
 	// Not the size of the file, which would be that of a secret.
 	if out.shown = f.Content.String(); len(out.shown) > 60 || f.Bytes != nil {
@@ -71,24 +74,29 @@ func (p *Provider) serviceFileBundle(h *host, d *resource.Diff, s *resource.Serv
 	name := storedName(h.list.Salt, f, b.files[0].data)
 	b.service, b.files[0].path = s.Name, path.Join(resource.HostDir, s.Name, name)
 
-	parts := strings.Split(name, "-")
-	has := func(prefix string) bool {
-		return slices.ContainsFunc(h.stored[s.Name], func(other string) bool {
-			return strings.HasPrefix(other, prefix) && h.files[path.Join(resource.HostDir, s.Name, other)] != nil
-		})
-	}
-	if !has(parts[0]) {
-		return b
-	}
-	b.change.Action = resource.Update
-	initOnly := slices.ContainsFunc(s.InitOnly, func(variable string) bool { return string(s.Env[variable]) == f.Path })
-	for _, secret := range b.change.Secrets {
-		if initOnly && !has(parts[0]+"-"+parts[1]) && !slices.Contains(p.run.Options.Rotated, secret) {
-			d.Ask(b.address, fmt.Sprintf("it has new content, but the variable that names it is init_only: %s reads it only when its data is new", s.Name),
-				fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, secret))
-		}
+	if h.hasVersion(s.Name, name, 1) {
+		b.change.Action = resource.Update
 	}
 	return b
+}
+
+// hasVersion reports whether a service has a file whose name starts with the same n parts.
+func (h *host) hasVersion(service, name string, n int) bool {
+	prefix := strings.Join(strings.Split(name, "-")[:n], "-")
+	return slices.ContainsFunc(h.stored[service], func(other string) bool {
+		return strings.HasPrefix(other, prefix) && h.files[path.Join(resource.HostDir, service, other)] != nil
+	})
+}
+
+// HasOtherContent reports whether a service has a file on its VM, and not with
+// the content that it would get now. It does no I/O.
+func (p *Provider) HasOtherContent(s *resource.Service, f resource.File) bool {
+	h := p.hosts[s.Node()]
+	if h == nil {
+		return false
+	}
+	name := path.Base(p.serviceFileBundle(h, new(resource.Diff), s, f).files[0].path)
+	return h.hasVersion(s.Name, name, 1) && !h.hasVersion(s.Name, name, 2)
 }
 
 // Mount returns the mount of a service's file, and whether that is known to be
@@ -108,7 +116,7 @@ func (p *Provider) Finish(ctx context.Context) error {
 	for _, h := range p.hosts {
 		var old []string
 		for service, names := range h.stored {
-			if p.run.Facts.AnyLeftover(func(l resource.Leftover) bool { return l.Name == service }) || !p.run.Options.Selects(resource.KindService.Address(service)) {
+			if p.run.Facts.MayStay(service) || !p.run.Selects(resource.KindService.Address(service)) {
 				continue
 			}
 			for _, name := range names {

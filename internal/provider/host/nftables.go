@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"path"
@@ -153,4 +154,10 @@ func loadedRules(ctx context.Context, conn *remote.Conn) (string, error) {
 		return "", err
 	}
 	return resource.Digest(table), nil
+}
+
+// hasNoTable reports whether loadedRules has failed for want of the table, or of nft itself.
+func hasNoTable(err error) bool {
+	exit, ran := errors.AsType[*remote.ExitError](err)
+	return ran && (strings.Contains(exit.Stderr, "No such file") || strings.Contains(exit.Stderr, "not found"))
 }

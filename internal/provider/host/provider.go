@@ -10,11 +10,13 @@ package host
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"io"
 	"sync"
 
 	"github.com/hashicorp/go-multierror"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
@@ -22,19 +24,26 @@ import (
 
 // Config is what a Provider takes from the other parts of a run.
 type Config struct {
-	Pool *remote.Pool
-	// Secret looks up a value that has been fetched. It does no I/O.
-	Secret func(name string) (secret.Value, bool)
+	Pool    *remote.Pool
+	Keys    *remote.HostKeys
+	Secrets fill.Secrets
 	// Token is the token for a new cluster, unless the secret ORCA_TOKEN exists.
 	Token secret.Value
 	// OpenBinary opens the controller's binary, where that is a local file.
 	OpenBinary func() (io.ReadCloser, error)
-	// AwaitNode waits for a VM whose controller has started, and for the agents that it had.
-	AwaitNode func(ctx context.Context, vm string, agents []string) error
+}
+
+// Nodes is the controller, as far as it knows of the VMs.
+type Nodes interface {
+	// AwaitRestart waits for a VM whose controller has started, and for the agents that it had.
+	AwaitRestart(ctx context.Context, vm string, agents []string) error
 }
 
 // Provider is the resource.Provider for hosts.
 type Provider struct {
+	// Nodes must be set before Apply. It is not in Config, since the controller's provider needs this one.
+	Nodes Nodes
+
 	cfg Config
 	run *resource.Run
 
@@ -49,7 +58,7 @@ type Provider struct {
 // New returns a provider for a run whose environment has SSH. It contacts nothing.
 func New(cfg Config, run *resource.Run) *Provider { return &Provider{cfg: cfg, run: run} }
 
-// Read looks at every VM that is up. One that is yet to be built counts as blank.
+// Read looks at every VM that is up and answers. One that is yet to be built counts as blank.
 func (p *Provider) Read(ctx context.Context) (err error) {
 	if p.checksum, err = p.wantedChecksum(); err != nil {
 		return err
@@ -59,52 +68,78 @@ func (p *Provider) Read(ctx context.Context) (err error) {
 	var mu sync.Mutex
 	var reads multierror.Group
 	for i := range p.run.Env.VMs {
-		vm := &p.run.Env.VMs[i]
-		reads.Go(func() (err error) {
-			h := newHost(vm, p.run.Env.Cluster)
-			var outdated []string
-			switch {
-			case p.run.Facts.State(vm.Name) == resource.Unborn:
-				h.unborn = true
-			case p.cfg.Pool.Reachable(vm.Name):
-				err = p.read(ctx, h)
-				if err == nil && vm.Master {
-					err = p.readMaster(ctx, h)
-				} else if err == nil {
-					outdated, err = p.readOutdated(ctx, vm.Name)
-				}
-			default:
-				return nil
+		reads.Go(func() error {
+			h, outdated, err := p.look(ctx, &p.run.Env.VMs[i])
+			if h != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				p.hosts[h.vm.Name], p.outdated[h.vm.Name] = h, outdated
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			p.hosts[vm.Name], p.outdated[vm.Name] = h, outdated
 			return err
 		})
 	}
-	return reads.Wait().ErrorOrNil()
+	if err := reads.Wait().ErrorOrNil(); err != nil {
+		return err
+	}
+	p.run.Facts.SetState(resource.KindController.Address(p.run.Env.Master()), p.controllerState())
+	return nil
 }
 
-// Unseen returns the VMs that Read could not look at, because they or the jump
-// VM are not up yet.
-func (p *Provider) Unseen() (vms []string) {
-	for _, vm := range p.run.Env.VMs {
-		if h := p.hosts[vm.Name]; h == nil || h.unborn {
-			vms = append(vms, vm.Name)
-		}
+// look returns a host with its outdated services, or nil if it is missed.
+func (p *Provider) look(ctx context.Context, vm *resource.VM) (h *host, outdated []string, err error) {
+	h, facts := newHost(vm, p.run.Env.Cluster), &p.run.Facts
+	switch {
+	case facts.VMState(vm.Name) == resource.Absent:
+		h.unborn = true
+		facts.Miss(vm.Name, resource.Gap{State: resource.Absent})
+		return h, nil, nil
+	case !p.cfg.Pool.Reachable(vm.Name):
+		facts.Miss(vm.Name, resource.Gap{State: resource.Down})
+		return nil, nil, nil
 	}
-	return vms
+	err = p.read(ctx, h)
+	if errors.Is(err, remote.ErrUnreachable) && ctx.Err() == nil {
+		facts.Miss(vm.Name, resource.Gap{State: resource.Unreadable, Why: err})
+		return nil, nil, nil
+	}
+	if err == nil && vm.Master {
+		err = p.readMaster(ctx, h)
+	} else if err == nil {
+		outdated, err = p.readOutdated(ctx, vm.Name)
+	}
+	return h, outdated, err
 }
 
-// Controller reports whether the master has a controller, and whether that runs. One
-// whose records have outlived the server counts, although it is yet to be installed again.
-func (p *Provider) Controller() (exists, running bool) {
-	h := p.hosts[p.run.Env.Master()]
-	if h == nil || h.unborn && p.run.Facts.KeepsDisks(h.vm.Name) {
-		return true, false
+// controllerState says how the master has its controller. One whose records have outlived
+// the server is down, although it is yet to be installed again.
+func (p *Provider) controllerState() resource.State {
+	master := p.run.Env.Master()
+	h := p.hosts[master]
+	switch {
+	case h == nil:
+		return p.run.Facts.Missed(master).State
+	case h.unborn && (p.run.Facts.KeepsDisks(master) || !p.run.Env.Installs()):
+		return resource.Down
+	case h.active || !p.run.Env.Installs():
+		return resource.Up
+	case h.files[unitPath(h.vm)] != nil || p.master.hasRecords:
+		return resource.Down
 	}
-	return h.files[unitPath(h.vm)] != nil || p.master.hasRecords, h.active
+	return resource.Absent
 }
+
+// Skip implements resource.Provider.
+func (p *Provider) Skip(resource.State) { p.hosts = nil }
+
+// Complete implements resource.Provider.
+func (*Provider) Complete(context.Context) {}
+
+// Booting is told that a VM has been started.
+func (p *Provider) Booting(vm string) { p.cfg.Pool.Drop(vm) }
+
+// Forget drops the host key of a VM. It comes before its server is built, so that a run
+// which is killed does not leave the next one with a key that has changed.
+func (p *Provider) Forget(vm string) error { return p.cfg.Keys.Forget(vm) }
 
 // Apply carries out one change.
 func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progress func(string)) error {

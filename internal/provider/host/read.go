@@ -226,7 +226,7 @@ func (r *reader) readState(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	if r.loaded, err = loadedRules(ctx, r.conn); err != nil && !remote.Failed(err) {
+	if r.loaded, err = loadedRules(ctx, r.conn); err != nil && !hasNoTable(err) {
 		return err
 	}
 	r.client, err = r.conn.Client(ctx)

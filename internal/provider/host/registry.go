@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -50,9 +51,9 @@ func hostsFile(r resource.Registry, cas map[string][]string) file {
 		if cas[host] == nil {
 			return ""
 		}
-		return fmt.Sprintf("ca = \"%s\"\n", resource.EscapeTOML(certsPath(host, "ca.crt")))
+		return fmt.Sprintf("ca = \"%s\"\n", fill.EscapeTOML(certsPath(host, "ca.crt")))
 	}
-	mirror := fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", resource.EscapeTOML(r.Mirror))
+	mirror := fmt.Sprintf("[host.\"%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", fill.EscapeTOML(r.Mirror))
 	f := plainFile(certsPath(r.Host, "hosts.toml"), 0o644, trust(r.Host)+mirror+trust(mirrorHost(r)))
 	f.shown = "the mirror " + r.Mirror
 	return f
@@ -84,7 +85,7 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 	for _, r := range p.run.Env.Registries {
 		if r.Password != "" {
 			b.entry.Logins = append(b.entry.Logins, r.Host)
-			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(h, d, &b, r.Username+":"+r.Password, asIs)))
+			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(h, d, &b, r.Username+":"+r.Password, fill.AsIs)))
 		}
 		// Docker's own setting mirrors Docker Hub alone.
 		if r.Mirror != "" && r.Host == resource.DockerHub {

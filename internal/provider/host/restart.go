@@ -142,7 +142,7 @@ func startController(ctx context.Context, w *writer) error {
 		return err
 	}
 	w.progress("waiting for the node")
-	if err := w.cfg.AwaitNode(ctx, w.vm.Name, w.returningAgents(w.host)); err != nil {
+	if err := w.Nodes.AwaitRestart(ctx, w.vm.Name, w.returningAgents(w.host)); err != nil {
 		return resource.Hint(err, fmt.Sprintf("See `journalctl -u %s` on %s.", unit, w.vm.Name))
 	}
 	return nil

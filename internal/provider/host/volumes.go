@@ -255,9 +255,8 @@ func (w *writer) grow(ctx context.Context, volumes []volume) error {
 
 // Release unmounts a volume that is about to be detached, and has the server boot
 // without it from then on. It works in a run that does not read the hosts.
-func Release(ctx context.Context, pool *remote.Pool, vm *resource.VM, id string) error {
-	p := &Provider{cfg: Config{Pool: pool}}
-	w, err := p.writer(ctx, newHost(vm, ""), func(string) {})
+func (p *Provider) Release(ctx context.Context, vm, id string) error {
+	w, err := p.writer(ctx, newHost(p.run.Env.VM(vm), ""), func(string) {})
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package openstack
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
@@ -162,40 +163,35 @@ func TestWhatTheTreeLacksStays(t *testing.T) {
 	w.equal(noticed(diff), []string{"network/shop", "vm/db", "vm/edge", "volume/db/data"})
 }
 
-func TestRulesOfLeftovers(t *testing.T) {
+func TestWhatGoesWithARule(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
-		name     string
-		rule     resource.Rule
-		leftover resource.Leftover
-		dropDB   bool
-		stays    bool
+		name   string
+		rule   resource.Rule
+		dropDB bool
+		change string
+		takes  []resource.Asset
 	}{
-		{"its service", tcp(25, "0.0.0.0/0", "mail"), resource.Leftover{Name: "mail"}, false, true},
-		{"another service", tcp(25, "0.0.0.0/0", "mail"), resource.Leftover{Name: "web", VM: "edge", Domains: []string{"d"}}, false, false},
-		{"a domain here", tcp(80, "0.0.0.0/0", "gone"), resource.Leftover{Name: "web", VM: "edge", Domains: []string{"d"}}, false, true},
-		{"a domain elsewhere", tcp(80, "0.0.0.0/0", "gone"), resource.Leftover{Name: "web", VM: "db", Domains: []string{"d"}}, false, false},
-		{"a client", tcp(5432, "10.0.1.20/32", "gone"), resource.Leftover{Name: "app", VM: "db"}, false, true},
-		{"spelled out", tcp(22, "10.0.1.20/32", ""), resource.Leftover{Name: "app", VM: "db"}, false, false},
-		{"an agent that stays", tcp(6880, "10.0.1.20/32", ""), resource.Leftover{Name: "app", VM: "db"}, true, true},
+		{"a public port", tcp(25, "0.0.0.0/0", "mail"), false, "delete firewall/edge/mail",
+			[]resource.Asset{resource.WiringOf("mail"), resource.PortOf("edge", "", 0), resource.PortOf("edge", "tcp", 25)}},
+		{"a client", tcp(5432, "10.0.1.20/32", "pg"), false, "delete firewall/edge/pg",
+			[]resource.Asset{resource.WiringOf("pg"), resource.PortOf("edge", "", 0), resource.ServerOf("db")}},
+		{"spelled out", tcp(22, "10.0.1.20/32", ""), false, "update firewall/edge", nil},
+		{"an agent that has left", tcp(6880, "10.0.1.20/32", ""), true, "delete firewall/edge/db",
+			[]resource.Asset{resource.WiringOf(""), resource.PortOf("edge", "", 0), resource.ServerOf("db")}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			w := simulate(t)
 			w.declare(edge(), db())
 			w.env.VMs[0].Rules = []resource.Rule{test.rule}
 			w.converge()
-			w.env.VMs[0].Rules, w.leftovers = nil, []resource.Leftover{test.leftover}
+			w.env.VMs[0].Rules = nil
 			if test.dropDB {
 				w.env.VMs = w.env.VMs[:1]
 			}
-			if test.stays {
-				w.expect()
-				w.leftovers = nil
-			}
-			if test.rule.For == "" {
-				w.expect("update firewall/edge")
-			} else {
-				w.expect("delete firewall/edge/" + test.rule.For)
+			diff, _ := w.expect(test.change)
+			if got := diff.Changes[0].Takes; !slices.Equal(got, test.takes) {
+				t.Errorf("it takes %q, want %q", got, test.takes)
 			}
 		})
 	}

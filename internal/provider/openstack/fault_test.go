@@ -308,7 +308,7 @@ func TestAnyEditDriftAndKillConverges(t *testing.T) {
 		sizes := map[string]int{}
 		for range 3 {
 			w.env.VMs, w.options.Prune = drawVMs(t, sizes), rapid.Bool().Draw(t, "prune")
-			w.leftovers = rapid.SampledFrom([][]resource.Leftover{nil, {{Name: "old", VM: "a", Domains: []string{"d"}}}}).Draw(t, "leftovers")
+			w.leftovers = rapid.SampledFrom([][]resource.Leftover{nil, {{Name: "old", VM: "a", HasData: true}}}).Draw(t, "leftovers")
 			for range rapid.IntRange(0, 2).Draw(t, "drifts") {
 				w.drift(t)
 			}

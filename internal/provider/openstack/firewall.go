@@ -139,57 +139,55 @@ func missingRules(vm *resource.VM, existing []rule) []wish {
 	return missing
 }
 
-// surplusRules returns the rules that the tree does not ask for, as those to
-// delete and those that a leftover service may need. Those that were derived from
-// a service are in use until the services have changed, which in turn wait for
-// the new rules. So they go in a change of their own, at firewall/<vm>/<service>.
-func (p *Provider) surplusRules(vm *resource.VM, existing []rule) (stale map[resource.Address][]rule, kept []rule) {
-	stale = map[resource.Address][]rule{}
-	wanted := map[flow]bool{}
+// surplusRules returns the rules that the tree does not ask for, by the address of their
+// removal. Those that were derived from a service are in use until the services have
+// changed, which in turn wait for the new rules. So they go in a change of their own, at
+// firewall/<vm>/<service>. So does the way to the master of an agent that has left the tree.
+func (p *Provider) surplusRules(vm *resource.VM, existing []rule) map[resource.Address][]rule {
+	stale, wanted := map[resource.Address][]rule{}, map[flow]bool{}
 	for _, w := range wishes(vm) {
 		wanted[w.flow] = true
 	}
 	for _, r := range existing {
-		switch {
-		case wanted[r.flow()]:
-		case p.servesLeftover(vm, r):
-			kept = append(kept, r)
-		default:
+		if !wanted[r.flow()] {
 			a := p.ruleAddress(vm, r)
 			stale[a] = append(stale[a], r)
 		}
 	}
-	return stale, kept
+	return stale
 }
 
 func (p *Provider) ruleAddress(vm *resource.VM, r rule) resource.Address {
-	if m := parseMark(r.Description); m.cluster == p.run.Env.Cluster && m.service != "" {
+	m, source := parseMark(r.Description), p.vmAt(r.flow().Source)
+	switch {
+	case m.cluster != p.run.Env.Cluster:
+	case m.service != "":
 		return resource.KindFirewall.Address(vm.Name, m.service)
+	case vm.Master && source != "" && p.run.Env.VM(source) == nil:
+		return resource.KindFirewall.Address(vm.Name, source)
 	}
 	return resource.KindFirewall.Address(vm.Name)
 }
 
-// servesLeftover reports whether a derived rule may be needed by a service that
-// stays. A rule names only one service, though several can share it: all that
-// have a domain share ports 80 and 443, and all on one VM share its way to another.
-func (p *Provider) servesLeftover(vm *resource.VM, r rule) bool {
-	m, f := parseMark(r.Description), r.flow()
-	if m.cluster != p.run.Env.Cluster {
-		return false
+// taken returns what goes with derived rules. A rule names only one service, though several
+// can share it: all that have a domain share ports 80 and 443, all on one VM share its way
+// to another, and a service that has been renamed has the rules of its old name.
+func (p *Provider) taken(vm *resource.VM, stale []rule) (assets []resource.Asset) {
+	for _, r := range stale {
+		f := r.flow()
+		assets = append(assets, resource.WiringOf(parseMark(r.Description).service), resource.PortOf(vm.Name, "", 0))
+		if source := p.vmAt(f.Source); source != "" {
+			assets = append(assets, resource.ServerOf(source))
+			continue
+		}
+		for port := f.From; port <= f.To; port++ {
+			assets = append(assets, resource.PortOf(vm.Name, f.Protocol, port))
+		}
 	}
-	source := p.vmAt(f.Source)
-	// An agent's way to the master is derived from no service.
-	fromLeftAgent := vm.Master && source != "" && p.run.Env.VM(source) == nil
-	if m.service == "" && !fromLeftAgent {
-		return false
-	}
-	web := f.Protocol == "tcp" && f.From == f.To && (f.To == 80 || f.To == 443)
-	return p.run.Facts.AnyLeftover(func(l resource.Leftover) bool {
-		return l.Name == m.service || web && l.VM == vm.Name && len(l.Domains) > 0 || source != "" && l.VM == source
-	})
+	return assets
 }
 
-// vmAt returns the VM that has exactly these addresses once the run is over, or "".
+// vmAt returns the VM that has exactly these addresses, in the tree or else in the cloud, or "".
 func (p *Provider) vmAt(source netip.Prefix) string {
 	if !source.IsSingleIP() {
 		return ""
@@ -200,7 +198,7 @@ func (p *Provider) vmAt(source netip.Prefix) string {
 		}
 	}
 	for _, a := range p.found.ports.addresses() {
-		if !p.run.Options.Prune && p.run.Env.VM(vmOf(a)) == nil && p.found.ports.ours[a].has(source.Addr()) {
+		if p.run.Env.VM(vmOf(a)) == nil && p.found.ports.ours[a].has(source.Addr()) {
 			return vmOf(a)
 		}
 	}
@@ -225,11 +223,8 @@ func (d *planner) diffFirewall(vm *resource.VM) {
 			c.Fields = append(c.Fields, resource.Field{Name: "allow", New: new(w.String()), Note: w.Cause})
 		}
 	}
-	stale, kept := d.surplusRules(vm, existing)
+	stale := d.surplusRules(vm, existing)
 	c.Fields = append(c.Fields, d.removals(stale[a])...)
-	for _, r := range kept {
-		d.out.Noticef(d.ruleAddress(vm, r), "keeps allowing %s, for a service that this run does not change or cannot see", r.flow())
-	}
 	d.uses[a] = uses
 	d.add(c)
 
@@ -237,6 +232,7 @@ func (d *planner) diffFirewall(vm *resource.VM) {
 		if at != a {
 			d.add(resource.Change{
 				Address: at, Action: resource.Delete, VM: vm.Name, Fields: d.removals(stale[at]), Found: digest(stale[at]),
+				Takes: d.taken(vm, stale[at]),
 				Needs: []resource.Address{a}, After: d.found.ports.addresses(), // a VM that moves uses its old address until then
 			})
 		}
@@ -273,7 +269,7 @@ func (p *Provider) applyFirewall(ctx context.Context, vm *resource.VM) (err erro
 
 // removeRules deletes a group's stale rules at an address.
 func (p *Provider) removeRules(ctx context.Context, a resource.Address, g *group) error {
-	stale, _ := p.surplusRules(p.run.Env.VM(vmOf(a)), g.Rules)
+	stale := p.surplusRules(p.run.Env.VM(vmOf(a)), g.Rules)
 	for _, r := range stale[a] {
 		if err := unlessGone(explain(rules.Delete(ctx, p.api.neutron, r.ID).Err)); err != nil {
 			return err

@@ -35,12 +35,24 @@ type Config struct {
 	// Poll is the pause between looks at something that takes time. With 0,
 	// it starts at 200 ms and grows.
 	Poll time.Duration
-	// AwaitNode, if set, waits for a VM's node to be back on the controller. It
-	// is called when an existing server has been started again, and never for
-	// a new one.
-	AwaitNode func(ctx context.Context, vm string) error
-	// Unmount, if set, has a server that runs and stays let go of a volume that is to be removed.
-	Unmount func(ctx context.Context, vm, volumeID string) error
+	// Nodes may be nil, and Guests is unless the servers can be logged in to.
+	Nodes  Nodes
+	Guests Guests
+}
+
+// Nodes is the controller, as far as it knows of the VMs.
+type Nodes interface {
+	// AwaitBoot waits for an existing server that has been started again to be back in service.
+	AwaitBoot(ctx context.Context, vm string) error
+}
+
+// Guests is the inside of the servers.
+type Guests interface {
+	// Forget comes before a server is built, and Booting after one has been started.
+	Forget(vm string) error
+	Booting(vm string)
+	// Release has a server that runs and stays let go of a volume that is to be removed.
+	Release(ctx context.Context, vm, volumeID string) error
 }
 
 // A Provider is the resource.Provider for OpenStack.
@@ -52,11 +64,14 @@ type Provider struct {
 	api     *api
 	found   *inventory
 	catalog *catalog // nil if nothing has to change
+	// toReplace has the addresses of --replace that this run has yet to build anew.
+	toReplace []resource.Address
 
 	claims []claim // see Claim
 
 	mu       sync.Mutex
 	machines map[string]*sync.Mutex // see lockServer
+	built    []resource.Address
 }
 
 // New returns a provider for a run whose environment has a Cloud. It does no I/O.
@@ -70,29 +85,52 @@ func (p *Provider) Read(ctx context.Context) error {
 	if err := p.read(ctx); err != nil {
 		return err
 	}
-	for _, vm := range p.run.Env.VMs {
-		var public string
-		if ip := p.found.ip(vm.Name); ip != nil {
-			public = ip.Address
+	facts := &p.run.Facts
+	for a, ip := range p.found.ips.ours {
+		facts.SetPublicIP(vmOf(a), ip.Address)
+	}
+	for _, vm := range p.run.Place().VMs {
+		if p.found.ip(vm.Name) == nil {
+			facts.SetPublicIP(vm.Name, "")
 		}
-		p.run.Facts.SetPublicIP(vm.Name, public)
-		state := resource.Up
-		if p.found.server(vm.Name) == nil || p.host(&vm) == nil && p.run.Options.Selects(resource.KindVM.Address(vm.Name)) {
-			state = resource.Unborn
-		} else if !p.found.running(vm.Name) || !p.found.port(vm.Name).has(vm.PrivateIP) || vm.PublicIP && (public == "" || p.found.ip(vm.Name).PortID == "") {
-			state = resource.Down
+		state := p.stateOf(&vm)
+		facts.SetState(resource.KindVM.Address(vm.Name), state)
+		facts.SetServer(vm.Name, p.describe(vm.Name))
+		if state != resource.Absent {
+			continue
 		}
-		p.run.Facts.SetState(vm.Name, state)
-		p.run.Facts.SetServer(vm.Name, p.describe(vm.Name))
-		if state == resource.Unborn && slices.ContainsFunc(vm.Volumes, func(v resource.Volume) bool {
-			found := p.found.volumes.ours[resource.KindVolume.Address(vm.Name, v.Name)]
-			return v.Mount != "" && found != nil && found.attachedTo(p.found.server(vm.Name))
-		}) {
-			p.run.Facts.SetKeepsDisks(vm.Name)
+		facts.SetNew(vm.Name)
+		if p.hasMountedVolume(&vm) {
+			facts.SetKeepsDisks(vm.Name)
 		}
 	}
 	return nil
 }
+
+func (p *Provider) stateOf(vm *resource.VM) resource.State {
+	rebuilt := p.host(vm) == nil && p.run.Options.Selects(resource.KindVM.Address(vm.Name)) && !p.run.Options.Teardown
+	ip := p.found.ip(vm.Name)
+	switch {
+	case p.found.server(vm.Name) == nil || rebuilt:
+		return resource.Absent
+	case !p.found.running(vm.Name), !p.found.port(vm.Name).has(vm.PrivateIP), vm.PublicIP && (ip == nil || ip.PortID == ""):
+		return resource.Down
+	}
+	return resource.Up
+}
+
+func (p *Provider) hasMountedVolume(vm *resource.VM) bool {
+	return slices.ContainsFunc(vm.Volumes, func(v resource.Volume) bool {
+		found := p.found.volumes.ours[resource.KindVolume.Address(vm.Name, v.Name)]
+		return v.Mount != "" && found != nil && found.attachedTo(p.found.server(vm.Name))
+	})
+}
+
+// Skip implements resource.Provider. The cloud lives on nothing, so it is read or the run ends.
+func (*Provider) Skip(resource.State) {}
+
+// Complete implements resource.Provider.
+func (*Provider) Complete(context.Context) {}
 
 // describe returns what the provider of hosts needs to know of a VM.
 func (p *Provider) describe(vm string) resource.Server {
@@ -111,14 +149,13 @@ func (p *Provider) describe(vm string) resource.Server {
 
 func (p *Provider) read(ctx context.Context) (err error) {
 	p.catalog, p.machines = nil, map[string]*sync.Mutex{}
+	p.toReplace = slices.DeleteFunc(slices.Clone(p.run.Options.Replace), func(a resource.Address) bool { return slices.Contains(p.built, a) })
 	if p.api, err = login(ctx, p.cfg, p.run.Env.Cloud.Name, p.run.Env.Cluster); err != nil {
 		return err
 	}
 	if p.found, err = p.api.inventory(ctx); err != nil {
 		return err
 	}
-	// The Facts may still be incomplete, but they only decide on the removal
-	// of rules, which needs no catalog.
 	if len(p.Diff().Changes) > 0 {
 		p.catalog, err = p.api.catalog(ctx)
 	}
@@ -134,8 +171,19 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 		if err := p.apply(ctx, c, progress); err != nil {
 			return err
 		}
+		if c.Action != resource.Delete && (c.Address.Kind() == resource.KindVM || c.Restarts) {
+			p.booting(c.VM)
+		}
 	}
 	return nil
+}
+
+// booting has the others be patient with a VM that has been started.
+func (p *Provider) booting(vm string) {
+	p.run.Facts.SetStarted(vm)
+	if p.cfg.Guests != nil {
+		p.cfg.Guests.Booting(vm)
+	}
 }
 
 func (p *Provider) apply(ctx context.Context, c resource.Change, progress func(string)) error {

@@ -71,6 +71,11 @@ func (d *planner) diffPort(vm *resource.VM) {
 	if moves {
 		d.claimAddress(&c, vm)
 	}
+	if moves && port != nil && host != nil && host.up() {
+		for _, old := range port.FixedIPs {
+			c.Takes = append(c.Takes, resource.PrivateIPOf(old.Address))
+		}
+	}
 	detached := host != nil && (port == nil || port.DeviceID != host.ID)
 	if detached {
 		because(&c, "the server does not have its port")

@@ -137,11 +137,12 @@ func (p *Provider) whileStopped(ctx context.Context, vm *resource.VM, s *server,
 }
 
 func (p *Provider) awaitNode(ctx context.Context, vm *resource.VM, progress func(string)) error {
-	if p.cfg.AwaitNode == nil {
+	p.booting(vm.Name)
+	if p.cfg.Nodes == nil {
 		return nil
 	}
 	progress("waiting for the node")
-	return p.cfg.AwaitNode(ctx, vm.Name)
+	return p.cfg.Nodes.AwaitBoot(ctx, vm.Name)
 }
 
 // checkResize blocks the resizes that Nova refuses, and those that SysEleven does.

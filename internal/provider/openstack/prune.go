@@ -38,6 +38,7 @@ func (d *planner) prune(a resource.Address) {
 		c = change(a, s)
 		c.Fields = []resource.Field{resource.Removed("flavor", s.Flavor.Name), resource.Removed("image", d.imageOf(s))}
 		c.Disrupts = d.run.Env.ServicesOn(name)
+		takeServer(&c, s)
 		if !s.deleting() {
 			c.DataLoss = d.rootDiskLoss(name)
 		}

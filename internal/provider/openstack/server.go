@@ -96,7 +96,7 @@ func (p *Provider) rebuild(vm *resource.VM, s *server) (c resource.Change) {
 		c.Fields = append(c.Fields, resource.Changed("root_gb", strconv.Itoa(root), strconv.Itoa(vm.RootGB)))
 		because(&c, "a root volume cannot be resized")
 	}
-	if slices.Contains(p.run.Options.Replace, resource.KindVM.Address(vm.Name)) {
+	if slices.Contains(p.toReplace, resource.KindVM.Address(vm.Name)) {
 		because(&c, "--replace asks for it")
 	}
 	return c
@@ -162,10 +162,21 @@ func (d *planner) diffServer(vm *resource.VM) {
 		}
 		d.checkBoot(vm, s)
 		d.interrupts(&c)
+		takeServer(&c, s)
 	default:
 		d.compareServer(&c, vm, s)
 	}
+	if c.Action != resource.Update && d.run.Env.SSH != nil && len(d.run.Env.Cloud.SSHKeys) == 0 {
+		d.out.Noticef(a, "[cloud] ssh_keys is empty, so unless the image has a key, nobody can log in to the new server")
+	}
 	d.add(c)
+}
+
+// takeServer records that a change ends a server for good, if that runs.
+func takeServer(c *resource.Change, s *server) {
+	if s.up() {
+		c.Takes, c.WayOut = []resource.Asset{resource.ServerOf(c.VM)}, ". To go ahead all the same, stop the server first"
+	}
 }
 
 func (d *planner) compareServer(c *resource.Change, vm *resource.VM, s *server) {
@@ -215,22 +226,35 @@ func (d *planner) usedByServer(a resource.Address, s *server) {
 func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.Change, progress func(string)) error {
 	defer p.lockServer(vm.Name)()
 	s := p.found.server(vm.Name)
-	switch {
-	case c.Action == resource.Update:
+	if c.Action == resource.Update {
 		return p.updateServer(ctx, vm, s.ID, progress)
-	case s == nil:
-		if err := p.awaitLateServer(ctx, vm, progress); err != nil {
-			return err
-		}
-	default:
-		if err := p.removeServer(ctx, s, progress); err != nil {
-			return err
-		}
-		if err := p.restorePort(ctx, vm); err != nil {
+	}
+	if p.cfg.Guests != nil {
+		if err := p.cfg.Guests.Forget(vm.Name); err != nil {
 			return err
 		}
 	}
-	return p.createServer(ctx, vm, progress)
+	if err := p.makeRoom(ctx, vm, s, progress); err != nil {
+		return err
+	}
+	if err := p.createServer(ctx, vm, progress); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.built = append(p.built, c.Address)
+	return nil
+}
+
+// makeRoom has a VM's port free for a new server.
+func (p *Provider) makeRoom(ctx context.Context, vm *resource.VM, old *server, progress func(string)) error {
+	if old == nil {
+		return p.awaitLateServer(ctx, vm, progress)
+	}
+	if err := p.removeServer(ctx, old, progress); err != nil {
+		return err
+	}
+	return p.restorePort(ctx, vm)
 }
 
 func (p *Provider) createServer(ctx context.Context, vm *resource.VM, progress func(string)) error {

@@ -126,7 +126,7 @@ func TestSuiteDrift(t *testing.T) {
 
 	t.Log("a deleted port")
 	w.must(p.api.ports.delete(ctx, p.found.port("edge").ID))
-	if w.read().run.Facts.State("edge") == resource.Up {
+	if w.read().run.Facts.VMState("edge") == resource.Up {
 		t.Error("a VM without its port counts as running")
 	}
 	_, p = w.expect("create port/edge restarts", "update ip/edge")

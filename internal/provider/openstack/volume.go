@@ -261,12 +261,12 @@ func (p *Provider) release(ctx context.Context, vm, id string, progress func(str
 // stopped has nothing mounted, and its script is mended when it is next read.
 func (p *Provider) unmount(ctx context.Context, name string, s *server, v *volume, progress func(string)) error {
 	vm := p.run.Env.VM(name)
-	if p.cfg.Unmount == nil || vm == nil || p.host(vm) == nil || s == nil || !s.up() || v.failed() {
+	if p.cfg.Guests == nil || vm == nil || p.host(vm) == nil || s == nil || !s.up() || v.failed() {
 		return nil
 	}
 	if !p.found.server(name).up() {
 		p.run.Facts.SetStarted(name)
 	}
 	progress("unmounting")
-	return p.cfg.Unmount(ctx, name, v.ID)
+	return p.cfg.Guests.Release(ctx, name, v.ID)
 }

@@ -119,11 +119,14 @@ func (w *world) provider() *Provider {
 			}
 			return w.transport.RoundTrip(r)
 		})},
-		AwaitNode: func(_ context.Context, vm string) error {
-			w.record("await " + vm)
-			return nil
-		},
+		Nodes: w,
 	}, run)
+}
+
+// AwaitBoot implements Nodes.
+func (w *world) AwaitBoot(_ context.Context, vm string) error {
+	w.record("await " + vm)
+	return nil
 }
 
 func (w *world) must(err error) {
@@ -207,7 +210,7 @@ func (w *world) converge() (resource.Diff, *Provider) {
 		w.t.Fatalf("after %q, the plan is %q with obstacles %+v", summary(diff), summary(left), left.Obstacles)
 	}
 	for _, vm := range w.env.VMs {
-		if after.run.Facts.State(vm.Name) != resource.Up || p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name) && vm.PublicIP {
+		if after.run.Facts.VMState(vm.Name) != resource.Up || p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name) && vm.PublicIP {
 			w.t.Fatalf("%s is down, or its public address was not told", vm.Name)
 		}
 	}

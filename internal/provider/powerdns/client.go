@@ -26,8 +26,8 @@ type client struct {
 	key secret.Value
 }
 
-func newClient(cfg Config) *client {
-	base, err := url.Parse(cfg.URL)
+func newClient(cfg Config, address string, key secret.Value) *client {
+	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return &client{}
 	}
@@ -38,9 +38,9 @@ func newClient(cfg Config) *client {
 	}
 	// A redirect would take the key to another host, and turn a PATCH into a GET that succeeds.
 	httpClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	api := pdns.New(cfg.URL, cfg.ServerID, pdns.WithHTTPClient(&httpClient), pdns.WithAPIKey(cfg.Key.Reveal()),
+	api := pdns.New(address, cfg.ServerID, pdns.WithHTTPClient(&httpClient), pdns.WithAPIKey(key.Reveal()),
 		pdns.WithHeaders(map[string]string{"Accept": "application/json"}))
-	return &client{api: api, key: cfg.Key}
+	return &client{api: api, key: key}
 }
 
 // transport mends two things in go-powerdns 3.23: it drops the path of the base

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"yourplatform.com/orca/internal/provider/powerdns"
-	"yourplatform.com/orca/internal/secret"
+	"yourplatform.com/orca/internal/resource"
 )
 
 // answer makes the next request with the method get this answer, and not the server's.
@@ -68,7 +68,7 @@ func TestLockedDatabaseIsRetried(t *testing.T) {
 func TestConfig(t *testing.T) {
 	f := newFixture(t, connect(t))
 	read := func(url, id, key string) error {
-		cfg := powerdns.Config{URL: url, ServerID: id, Key: secret.New(key), HTTP: &http.Client{Transport: f}}
+		cfg := powerdns.Config{URL: resource.Text(url), ServerID: id, Key: resource.Text(key), HTTP: &http.Client{Transport: f}}
 		return powerdns.New(cfg, f.run("prod", apex)).Read(t.Context())
 	}
 	for _, suffix := range []string{"", "/", "/api/v1", "/api/v1/"} {

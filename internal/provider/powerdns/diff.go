@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
-	"yourplatform.com/orca/internal/zone"
 )
 
 // Deleting more than this share of our record sets in a zone, and at least this
@@ -40,7 +40,7 @@ func desiredSets(z resource.Zone) map[key]resource.RecordSet {
 // as spell gives it, and the changes that bring the other addresses.
 func (p *Provider) fill(set resource.RecordSet, spell func(string, resource.Text) string) (records []string, needs []resource.Address) {
 	for _, record := range set.Records {
-		filled, missing := p.run.Facts.FillIPs(record)
+		filled, missing := fill.IPs(record, &p.run.Facts)
 		records, needs = append(records, spell(set.Type, filled)), append(needs, missing...)
 	}
 	slices.Sort(records)
@@ -80,7 +80,7 @@ func (d *zoneDiff) compare() {
 	for i := first; i < len(d.out.Changes); i++ {
 		c := &d.out.Changes[i]
 		if set := leaving[c.Address]; set.owner.service != "" && !d.going[set.key] && c.Action == resource.Delete {
-			c.Outlasts = resource.KindService.Address(set.owner.service)
+			c.UsedBy = resource.KindService.Address(set.owner.service)
 		}
 	}
 }
@@ -130,20 +130,19 @@ func (d *zoneDiff) remove(set liveSet) {
 			Fields: []resource.Field{resource.Removed("owner", set.owner.cluster)},
 			Reason: "the zone needs it, so it stays, for whichever environment has a template with it",
 		})
-	case set.owner.service != "" && d.run.Facts.AnyLeftover(set.serves):
-		d.out.Noticef(d.address(d.zone.Name, set.key), "stays while service %s may still need it", set.owner.service)
 	default:
 		d.going[set.key] = false
 		fields := append([]resource.Field{resource.Removed("ttl", formatTTL(set.ttl))}, recordFields(set.records, nil)...)
-		d.add(set, resource.Change{Action: resource.Delete, Fields: fields})
+		d.add(set, resource.Change{Action: resource.Delete, Fields: fields, Takes: set.assets()})
 	}
 }
 
-func (s liveSet) serves(l resource.Leftover) bool {
-	return l.Name == s.owner.service || slices.ContainsFunc(l.Domains, func(domain string) bool {
-		name, _ := zone.Name(domain)
-		return name == s.name
-	})
+// assets returns what a set is to the services, if it was derived from one.
+func (s liveSet) assets() []resource.Asset {
+	if s.owner.service == "" {
+		return nil
+	}
+	return []resource.Asset{resource.WiringOf(s.owner.service), resource.RecordOf(s.name)}
 }
 
 // write plans what makes a desired set exist.
@@ -154,7 +153,7 @@ func (d *zoneDiff) write(set resource.RecordSet) {
 		return
 	}
 	records, needs := d.fill(set, forDiff)
-	c := resource.Change{Action: resource.Update, Cause: set.Cause, Needs: needs}
+	c := resource.Change{Action: resource.Update, Cause: set.Cause, Needs: needs, Lacks: needs}
 	if len(existing.records) == 0 {
 		c.Action = resource.Create
 		c.Fields = append(c.Fields, resource.Added("ttl", formatTTL(set.TTL)))
@@ -165,13 +164,17 @@ func (d *zoneDiff) write(set resource.RecordSet) {
 	if c.Action == resource.Update {
 		c.Fields = append(c.Fields, markFields(existing.owner, mark{d.run.Env.Cluster, set.For})...)
 	}
-	if len(c.Fields) > 0 && d.makeRoom(set) {
+	leavesVM := func(record string) bool { return d.run.Facts.HasPublicIP(record) && !slices.Contains(records, record) }
+	if existing.owner.service != "" && slices.ContainsFunc(existing.records, leavesVM) {
+		c.Takes = []resource.Asset{resource.RecordOf(existing.name)}
+	}
+	if len(c.Fields) > 0 && d.makeRoom(set, &c) {
 		d.add(existing, c)
 	}
 }
 
-// makeRoom reports whether each set that conflicts with this one is being deleted.
-func (d *zoneDiff) makeRoom(set resource.RecordSet) bool {
+// makeRoom reports whether each set that conflicts with this one is being deleted, and has c need that.
+func (d *zoneDiff) makeRoom(set resource.RecordSet, c *resource.Change) bool {
 	address := d.address(d.zone.Name, keyOf(set))
 	for _, rival := range d.live.rivals(keyOf(set)) {
 		other := d.address(d.zone.Name, rival.key)
@@ -186,6 +189,8 @@ func (d *zoneDiff) makeRoom(set resource.RecordSet) bool {
 		case !d.run.Options.Selects(other):
 			d.out.Block(address, fmt.Sprintf("it cannot share its name with %s, whose deletion this run leaves out", other),
 				fmt.Sprintf("Select both, with --only %s.", resource.KindDNS.Address(set.Name)))
+		default:
+			c.Needs = append(slices.Clip(c.Needs), other)
 		}
 		d.going[rival.key] = true
 	}
@@ -206,20 +211,23 @@ func (d *zoneDiff) blockedBy(theirs liveSet, ours resource.RecordSet) {
 // guardDeletions asks before a run deletes much of what we have in the zone.
 // A set that gives way to another type does not count, as its name still answers.
 func (d *zoneDiff) guardDeletions() {
-	ours, deleted := 0, 0
+	var deleted []resource.Address
+	ours := 0
 	for _, set := range d.live.sets() {
 		if set.owner.cluster != d.run.Env.Cluster || len(set.records) == 0 || set.structural(d.zone.Name) {
 			continue
 		}
 		ours++
-		if replaced, going := d.going[set.key]; going && !replaced && d.run.Options.Selects(d.address(d.zone.Name, set.key)) {
-			deleted++
+		if replaced, going := d.going[set.key]; going && !replaced {
+			deleted = append(deleted, d.address(d.zone.Name, set.key))
 		}
 	}
-	mass := deleted > 0 && deleted == ours || deleted >= massCount && deleted*100 > ours*massPercent
-	if mass && !d.run.Options.Prune {
-		d.out.Ask("", fmt.Sprintf("the plan deletes %d of our %d record sets in zone %s", deleted, ours, d.zone.Name),
-			"If that is intended, apply with --prune.")
+	mass := min(ours, max(massCount, ours*massPercent/100+1))
+	if ours > 0 && len(deleted) >= mass && !d.run.Options.Prune {
+		d.out.Obstacles = append(d.out.Obstacles, resource.Obstacle{
+			Message: fmt.Sprintf("the plan deletes %%d of our %d record sets in zone %s", ours, d.zone.Name),
+			Hint:    "If that is intended, apply with --prune.", Consent: true, Among: deleted, AtLeast: mass,
+		})
 	}
 }
 

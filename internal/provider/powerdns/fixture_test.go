@@ -14,7 +14,6 @@ import (
 	"yourplatform.com/orca/internal/provider/powerdns"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox"
-	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/zone"
 )
 
@@ -82,12 +81,11 @@ func (f *fixture) parse(name, template string) resource.Zone {
 	return resource.Zone{Name: name, Templated: true, Sets: sets}
 }
 
-// run returns a run of an environment that has the template, a public address and no leftovers.
+// run returns a run of an environment that has the template and a public address.
 func (f *fixture) run(env, template string) *resource.Run {
 	f.Helper()
 	run := &resource.Run{Env: &resource.Environment{Name: env, Cluster: "shop-" + env, Zones: []resource.Zone{f.parse(f.zone, template)}}}
 	run.Facts.SetPublicIP("edge", edgeIP)
-	run.Facts.SetLeftovers(nil)
 	return run
 }
 
@@ -103,14 +101,26 @@ func (f *fixture) derived(env, service, records string) *resource.Run {
 }
 
 func (f *fixture) provider(run *resource.Run) *powerdns.Provider {
-	return powerdns.New(powerdns.Config{URL: f.url, Key: secret.New(f.key), HTTP: &http.Client{Transport: f}}, run)
+	return powerdns.New(powerdns.Config{URL: resource.Text(f.url), Key: resource.Text(f.key), HTTP: &http.Client{Transport: f}}, run)
 }
 
 func (f *fixture) plan(run *resource.Run) (*powerdns.Provider, resource.Diff) {
 	f.Helper()
 	p := f.provider(run)
 	f.must(p.Read(f.Context()))
-	return p, p.Diff()
+	diff := p.Diff()
+	// As a plan does, for an obstacle that counts changes.
+	diff.Obstacles = slices.DeleteFunc(diff.Obstacles, func(o resource.Obstacle) bool { return len(selected(run, o.Among)) < o.AtLeast })
+	for i, o := range diff.Obstacles {
+		if o.AtLeast > 0 {
+			diff.Obstacles[i].Message = fmt.Sprintf(o.Message, len(selected(run, o.Among)))
+		}
+	}
+	return p, diff
+}
+
+func selected(run *resource.Run, all []resource.Address) []resource.Address {
+	return slices.DeleteFunc(slices.Clone(all), func(a resource.Address) bool { return !run.Selects(a) })
 }
 
 // carryOut applies changes in their order, each batch in one call.

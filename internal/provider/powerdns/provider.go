@@ -17,12 +17,17 @@ import (
 
 // Config says how to reach the server.
 type Config struct {
-	URL      string // with or without a final slash or /api/v1
-	ServerID string // default: localhost
-	Key      secret.Value
+	URL      resource.Text // with or without a final slash or /api/v1
+	ServerID string        // default: localhost
+	Key      resource.Text
 	HTTP     *http.Client
-	// Resolve, if set, gives URL and Key when they are first needed.
-	Resolve func(context.Context) (string, secret.Value, error)
+	// Secrets is needed only if URL or Key refers to one.
+	Secrets Secrets
+}
+
+// Secrets fills secrets into a setting.
+type Secrets interface {
+	Resolve(context.Context, resource.Text) (secret.Value, error)
 }
 
 // Provider is the resource.Provider of zones and record sets.
@@ -42,7 +47,7 @@ var _ resource.Importer = (*Provider)(nil)
 
 // New returns a provider for the run. It contacts nothing; Read reports a bad URL.
 func New(cfg Config, run *resource.Run) *Provider {
-	return &Provider{cfg: cfg, run: run, client: newClient(cfg), claims: map[string][]pdns.RRset{}}
+	return &Provider{cfg: cfg, run: run, claims: map[string][]pdns.RRset{}}
 }
 
 // Read fetches the environment's zones: one request each, and two for one that is absent.
@@ -62,16 +67,29 @@ func (p *Provider) Read(ctx context.Context) error {
 	return nil
 }
 
-func (p *Provider) resolve(ctx context.Context) (err error) {
-	if p.cfg.Resolve != nil {
-		p.cfg.URL, p.cfg.Key, err = p.cfg.Resolve(ctx)
-		p.client = newClient(p.cfg)
+// resolve makes the client, whose settings may come from secrets.
+func (p *Provider) resolve(ctx context.Context) error {
+	address, err := p.setting(ctx, p.cfg.URL)
+	if err != nil {
+		return err
 	}
+	key, err := p.setting(ctx, p.cfg.Key)
+	p.client = newClient(p.cfg, address.Reveal(), key)
 	return err
 }
 
-// Blank stands in for Read where the server is yet to be created.
-func (p *Provider) Blank() { p.existing = nil }
+func (p *Provider) setting(ctx context.Context, text resource.Text) (secret.Value, error) {
+	if !text.HasHoles() {
+		return secret.New(string(text)), nil
+	}
+	return p.cfg.Secrets.Resolve(ctx, text)
+}
+
+// Skip implements resource.Provider.
+func (p *Provider) Skip(resource.State) { p.existing = nil }
+
+// Complete implements resource.Provider.
+func (*Provider) Complete(context.Context) {}
 
 // Finish does nothing, as no change leaves anything behind.
 func (*Provider) Finish(context.Context) error { return nil }

@@ -184,7 +184,7 @@ func TestSOAAndApexNS(t *testing.T) {
 	f.expect(f.apply(f.run("stage", "@ NS ns1")), "update dns/Z/NS +owner=shop-stage")
 }
 
-func TestHeldAndLeftovers(t *testing.T) {
+func TestHeldAndDerived(t *testing.T) {
 	f := newFixture(t, connect(t))
 	const records = "www A 192.0.2.1"
 	held := f.derived("prod", "portal", "www A 192.0.2.2")
@@ -197,16 +197,14 @@ func TestHeldAndLeftovers(t *testing.T) {
 
 	gone := f.run("prod", "")
 	gone.Options.Prune = true
-	f.expectPlan(&resource.Run{Env: gone.Env}) // the controller was not read
-	for _, leftover := range []resource.Leftover{{Name: "portal"}, {Name: "other", Domains: []string{"WWW." + f.zone}}} {
-		gone.Facts.SetLeftovers([]resource.Leftover{leftover})
-		if diff := f.apply(gone); len(diff.Changes) != 0 || len(diff.Notices) != 1 {
-			t.Errorf("with %v: %+v", leftover, diff)
-		}
+	_, diff := f.plan(f.run("prod", "www CNAME a."))
+	if alias := diff.Changes[1]; !slices.Contains(alias.Needs, diff.Changes[0].Address) {
+		t.Errorf("%s does not need the removal of what has its name", alias.Address)
 	}
-	f.expectPlan(&resource.Run{Env: f.run("prod", "www CNAME a.").Env}, "block dns/www.Z/CNAME: it cannot share its name with dns/www.Z/A, which stays")
-	gone.Facts.SetLeftovers([]resource.Leftover{{Name: "other"}})
-	f.apply(gone)
+	takes := f.apply(gone).Changes[0].Takes
+	if want := []resource.Asset{resource.WiringOf("portal"), resource.RecordOf("www." + f.zone)}; !slices.Equal(takes, want) {
+		t.Errorf("the removal takes %q, want %q", takes, want)
+	}
 	f.expectStored("www", "A")
 }
 

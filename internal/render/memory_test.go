@@ -1,6 +1,10 @@
-package resource
+package render
 
-import "testing"
+import (
+	"testing"
+
+	"yourplatform.com/orca/internal/resource"
+)
 
 func TestMemory(t *testing.T) {
 	for text, want := range map[string]string{
@@ -9,11 +13,11 @@ func TestMemory(t *testing.T) {
 		"300M": "300000000", "1GB": "1000000000", "512MB": "500000Ki", "0.1Gi": "107374182",
 		"": "", "Mi": "", "-1Gi": "", "1e3": "", "1,5Gi": "", "1Gb": "", "1 gig": "", "99999999Ti": "",
 	} {
-		switch got, err := ParseMemory(text); {
+		switch got, err := parseMemory(text); {
 		case (err != nil) != (want == ""):
-			t.Errorf("ParseMemory(%q): error %v", text, err)
+			t.Errorf("parseMemory(%q): error %v", text, err)
 		case err == nil && got.String() != want:
-			t.Errorf("ParseMemory(%q) = %s, want %s", text, got, want)
+			t.Errorf("parseMemory(%q) = %s, want %s", text, got, want)
 		}
 	}
 }
@@ -22,19 +26,19 @@ func FuzzMemory(f *testing.F) {
 	f.Add("1.5 GiB")
 	f.Add("300M")
 	f.Fuzz(func(t *testing.T, text string) {
-		m, err := ParseMemory(text)
+		m, err := parseMemory(text)
 		if err != nil {
 			return
 		}
-		if again, err := ParseMemory(m.String()); err != nil || again != m || m < 0 {
+		if again, err := parseMemory(m.String()); err != nil || again != m || m < 0 {
 			t.Errorf("%q is %d, sent as %s, which is %d (%v)", text, m, m, again, err)
 		}
 	})
 }
 
 func TestFlavorMemory(t *testing.T) {
-	for flavor, gib := range map[string]Memory{"m2.small": 8, "m2c.tiny": 2, "l1r.2xlarge": 256, "m1.xxlarge": 128, "SCS-2V-4-20s": 4, "m2.huge": 0, "t3.small": 0} {
-		if got := FlavorMemory(flavor); got != gib*GiB {
+	for flavor, gib := range map[string]resource.Memory{"m2.small": 8, "m2c.tiny": 2, "l1r.2xlarge": 256, "m1.xxlarge": 128, "SCS-2V-4-20s": 4, "m2.huge": 0, "t3.small": 0} {
+		if got := FlavorMemory(flavor); got != gib*resource.GiB {
 			t.Errorf("%s has %s, want %d GiB", flavor, got, gib)
 		}
 	}

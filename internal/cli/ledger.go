@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
 	"yourplatform.com/orca/internal/git"
@@ -22,7 +20,7 @@ import (
 
 // openStore returns the bucket, or the folder, which may be relative to dir.
 func (a *App) openStore(address, dir string) store.Store {
-	if resource.IsFolder(address) {
+	if store.IsFolder(address) {
 		if !filepath.IsAbs(address) {
 			address = filepath.Join(dir, address)
 		}
@@ -54,10 +52,10 @@ func (a *App) actor() ledger.Actor {
 	return ledger.Actor{Who: who, Host: host, PID: os.Getpid(), Command: a.command, Started: time.Now().UTC().Truncate(time.Second)}
 }
 
-// locked runs f while it holds the cluster's lock. The context ends if that is lost.
-func (s *session) locked(ctx context.Context, f func(context.Context) error) error {
+// Hold implements apply.Lock, with the cluster's lock in the ledger.
+func (s *session) Hold(ctx context.Context, f func(context.Context) error) error {
 	a := s.app
-	if ci := a.Getenv("CI"); ci != "" && ci != "false" && resource.IsFolder(a.ledgerURL(s.run.Env)) {
+	if ci := a.Getenv("CI"); ci != "" && ci != "false" && store.IsFolder(a.ledgerURL(s.run.Env)) {
 		a.log.Warning("the ledger is a folder, which locks one machine only and may not outlive this CI job\nSet url = \"s3://bucket/prefix\" under [ledger].")
 	}
 	ctx, unlock, err := s.ledger.Lock(ctx, a.actor(), a.lockTimeout, func(held *ledger.HeldError) {
@@ -78,44 +76,14 @@ func (s *session) locked(ctx context.Context, f func(context.Context) error) err
 	return err
 }
 
-// recorded runs f, which carries the plan out, as an entry of the history. A
-// plan with no changes gets none, unless the ledger has something to catch up on.
-func (s *session) recorded(ctx context.Context, out *outcome, f func() error) error {
-	head, err := s.ledger.Head(ctx)
-	if err != nil {
-		return err
+// journal returns where the session's run is recorded.
+func (s *session) journal(services ledger.Services) *ledger.Journal {
+	entry := func(ctx context.Context) ledger.Run {
+		run := s.origin(ctx)
+		run.Env, run.Actor = s.run.Env.Name, s.app.actor()
+		return run
 	}
-	if len(out.Changes) == 0 && s.source.Plan == "" && (s.deployed() == nil || head.Knows(s.deployed())) {
-		return f()
-	}
-	if s.deployed() != nil && s.providers[resource.OrcaController] == resource.Provider(s.controller) {
-		if err := s.controller.Backfill(ctx, func(service string) string { return head.Services[service].Spec }); err != nil {
-			return err
-		}
-	}
-	run := s.origin(ctx)
-	run.Env, run.Actor, run.Changes = s.run.Env.Name, s.app.actor(), out.Changes
-	if err := s.ledger.Begin(ctx, &run); err != nil {
-		return err
-	}
-	failure := f()
-
-	// Even a run that is being ended says so.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	end := ledger.End{Ended: time.Now().UTC().Truncate(time.Second), Results: out.forLedger()}
-	if failure != nil {
-		end.Error = firstLine(s.app.errorTexts(failure)[0])
-	}
-	if err := s.ledger.Finish(ctx, &run, end, s.deployed()); err != nil {
-		return multierror.Append(failure, err)
-	}
-	return failure
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
+	return &ledger.Journal{Ledger: s.ledger, Services: services, Entry: entry, Always: s.source.Plan != "", Redact: s.app.redactor.Redact}
 }
 
 // origin says where the desired environment came from.
@@ -125,11 +93,4 @@ func (s *session) origin(ctx context.Context) ledger.Run {
 		run.Commit, run.Dirty = git.Describe(ctx, s.tree.Dir)
 	}
 	return run
-}
-
-func (s *session) deployed() map[string]resource.Deployed {
-	if s.providers[resource.OrcaController] == nil || s.forecast[resource.OrcaController] || s.unread[resource.OrcaController] {
-		return nil
-	}
-	return s.controller.Deployed()
 }

@@ -32,8 +32,8 @@ func (silent) Ended(Outcome)                {}
 func service(i int) resource.Address { return resource.KindService.Address(strconv.Itoa(i)) }
 
 func applyAll(changes []resource.Change, stop <-chan struct{}, apply func(resource.Change) error) []Outcome {
-	a := Applier{Providers: map[resource.System]resource.Provider{resource.OrcaController: fakeProvider{apply: apply}}, Observer: silent{}, Stop: stop}
-	return a.Apply(context.Background(), plan.Make(new(resource.Environment), resource.Options{}, resource.Diff{Changes: changes}))
+	g := graph{provider: func(resource.Address) resource.Provider { return fakeProvider{apply: apply} }, observer: silent{}, stop: stop}
+	return g.apply(context.Background(), plan.Of(new(resource.Environment), resource.Options{}, resource.Diff{Changes: changes}))
 }
 
 // A step runs once, and exactly if all that it waits for has succeeded.

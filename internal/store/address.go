@@ -1,4 +1,4 @@
-package resource
+package store
 
 import (
 	"net/url"
@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// StoreHint says how to name the place of a ledger or of releases.
-const StoreHint = `Write "s3://bucket/prefix", or the folder's path without ~. Credentials go in AWS_* variables.`
+// AddressHint says how to name the place of a ledger or of releases.
+const AddressHint = `Write "s3://bucket/prefix", or the folder's path without ~. Credentials go in AWS_* variables.`
 
 var notAPath = regexp.MustCompile(`^(~|[A-Za-z][A-Za-z0-9+]*:)`)
 
