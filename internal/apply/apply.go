@@ -107,7 +107,8 @@ type loop struct {
 }
 
 func (l *loop) run(ctx context.Context) (err error) {
-	if l.current, l.found, err = l.plan(ctx); err != nil {
+	l.current, l.found, err = l.plan(ctx)
+	if err != nil {
 		return err
 	}
 	if l.Saved != nil {
@@ -192,7 +193,8 @@ func (l *loop) indexOf(a resource.Address) int {
 
 // replan surveys again, and asks about whatever differs from what has been shown.
 func (l *loop) replan(ctx context.Context) (err error) {
-	if l.current, l.found, err = l.plan(ctx); err != nil {
+	l.current, l.found, err = l.plan(ctx)
+	if err != nil {
 		return err
 	}
 	if err := l.current.Blocked(true); err != nil {

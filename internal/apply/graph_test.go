@@ -51,7 +51,8 @@ func TestAnyGraph(t *testing.T) {
 		outcomes := applyAll(changes, nil, func(c resource.Change) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if ran = append(ran, c.Address); fails[c.Address] {
+			ran = append(ran, c.Address)
+			if fails[c.Address] {
 				return errors.New("failed")
 			}
 			return nil

@@ -39,7 +39,8 @@ func With(results []Result, status Status) []Result {
 
 // Tally counts results by their status.
 func Tally(results []Result) string {
-	return fmt.Sprintf("%d done, %d failed, %d not tried", len(With(results, Done)), len(With(results, Failed)), len(With(results, NotTried)))
+	count := func(status Status) int { return len(With(results, status)) }
+	return fmt.Sprintf("%d done, %d failed, %d not tried", count(Done), count(Failed), count(NotTried))
 }
 
 // extend brings the report's plan up to date with that of a later round. It returns

@@ -30,12 +30,12 @@ type Plan struct {
 
 	desired *resource.Environment
 	options resource.Options
-	survey  *survey.Survey
+	survey  survey.Survey
 }
 
 // Make returns the plan for what a survey has found.
 func Make(env *resource.Environment, options resource.Options, s *survey.Survey) *Plan {
-	p := &Plan{FormatVersion: FormatVersion, Env: env.Name, Cluster: env.Cluster, desired: env, options: options, survey: s}
+	p := &Plan{FormatVersion: FormatVersion, Env: env.Name, Cluster: env.Cluster, desired: env, options: options, survey: *s}
 	p.Changes, p.Notices = []resource.Change{}, []resource.Notice{} // [] in JSON, not null
 	all := p.gather()
 	chosen := p.choose(all.Changes)

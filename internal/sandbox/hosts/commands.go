@@ -84,7 +84,9 @@ func (h *Host) Run(words ...string) (string, error) {
 		return "", h.systemctl(words[1], last)
 	case is("nft -f"):
 		h.table, _ = h.Read(last)
-	case is("nft --stateless list") && h.table != "":
+	case is("nft --stateless list") && h.table == "":
+		return "", errors.New("Error: No such file or directory") //nolint:staticcheck // in the words of nft
+	case is("nft --stateless list"):
 		return h.table, nil
 	case is("nft") && (strings.Contains(line, "delete table") || is("nft flush")):
 		h.table = ""
@@ -93,7 +95,7 @@ func (h *Host) Run(words ...string) (string, error) {
 	case is("ps -C orca"): // for how many seconds the controller has run
 		return "3600\n", nil
 	default:
-		return "", errors.New("no such command, file or table")
+		return "", errors.New("no such command or file")
 	}
 	return "", nil
 }
