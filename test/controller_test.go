@@ -58,8 +58,8 @@ firewall.ssh = { ports = [22], source = ["0.0.0.0/0"] }
 }
 
 func (w *world) manifest(vm, name, image string, keys ...string) {
-	w.write("manifests/"+vm+"/"+name+".toml", fmt.Sprintf("name = %q\nimage = %q\nplacement.node = %q\nport = 8080\nresources.memory = \"64Mi\"\n%s\n",
-		name, image, vm, strings.Join(keys, "\n")))
+	const format = "name = %q\nimage = %q\nplacement.node = %q\nport = 8080\nresources.memory = \"64Mi\"\n%s\n"
+	w.write("manifests/"+vm+"/"+name+".toml", fmt.Sprintf(format, name, image, vm, strings.Join(keys, "\n")))
 }
 
 func (w *world) remove(files ...string) {
@@ -81,7 +81,8 @@ func (w *world) has(want string) {
 	w.t.Helper()
 	var got []string
 	for _, c := range w.controller.Containers() {
-		got = append(got, strings.TrimSuffix(fmt.Sprintf("%s@%s:%s:%s", strings.TrimPrefix(c.Name, "orca-"), c.Node, c.Image, c.Volume), ":"))
+		container := fmt.Sprintf("%s@%s:%s:%s", strings.TrimPrefix(c.Name, "orca-"), c.Node, c.Image, c.Volume)
+		got = append(got, strings.TrimSuffix(container, ":"))
 	}
 	w.equal(strings.Join(got, " "), want)
 }
@@ -126,7 +127,8 @@ func TestCertificatesOutliveARestart(t *testing.T) {
 	t.Log("a domain comes and one goes, and the controller runs on")
 	w.manifest("a", "web", "web:2", `domain = "new.pair.test"`)
 	w.converge()
-	if w.equal(w.restarts(), "0"); w.controller.Routed("a", "www.pair.test") || !w.controller.Routed("a", "new.pair.test") {
+	w.equal(w.restarts(), "0")
+	if w.controller.Routed("a", "www.pair.test") || !w.controller.Routed("a", "new.pair.test") {
 		t.Error("the routes are not the tree's")
 	}
 
@@ -195,8 +197,10 @@ func TestAnotherCA(t *testing.T) {
 	w.expect(w.run("validate"), 1, "overlay.toml:15:", "not an https URL")
 	w.write("overlays/prod/overlay.toml", overlay+`acme_directory = "https://ca.test/100%25"`)
 	w.converge()
-	if _, kept := master.Read(account); kept || !strings.Contains(w.controller.Host("b").Find("orca-agent.service"), "=https://ca.test/100%%25") {
-		t.Errorf("the account is kept: %t; the agent has %s", kept, w.controller.Host("b").Find("orca-agent.service"))
+	_, kept := master.Read(account)
+	agentUnit := w.controller.Host("b").Find("orca-agent.service")
+	if kept || !strings.Contains(agentUnit, "=https://ca.test/100%%25") {
+		t.Errorf("the account is kept: %t; the agent has %s", kept, agentUnit)
 	}
 	w.write("overlays/prod/overlay.toml", overlay)
 	w.converge()
@@ -276,7 +280,8 @@ func TestRemovalWithoutARouteForIt(t *testing.T) {
 	w.controller.RestartMaster()
 	w.converge()
 	w.has("api2@b:api worker@b:worker")
-	if shown := w.must("plan").String() + w.must("status").String(); strings.Contains(shown, "web") || strings.Contains(shown, "service/api:") {
+	shown := w.must("plan").String() + w.must("status").String()
+	if strings.Contains(shown, "web") || strings.Contains(shown, "service/api:") {
 		t.Errorf("what was pruned still shows:\n%s", shown)
 	}
 	if keys := fmt.Sprint(w.controller.Secrets()); strings.Contains(keys, "KEY__") || w.controller.Routed("a", "www.pair.test") {
@@ -423,7 +428,8 @@ func TestAnUpgradeRestartsNothing(t *testing.T) {
 	for vm, suffix := range map[string]string{"a": "/orca.service", "b": "/agent.env"} {
 		host := w.controller.Host(vm)
 		name := host.Files()[slices.IndexFunc(host.Files(), func(name string) bool { return strings.HasSuffix(name, suffix) })]
-		host.Write(name, strings.NewReplacer("LimitNOFILE=524288\n", "", "ORCA_ACME_EMAIL=\"ops@pair.test\"\n", "").Replace(host.Find(suffix)))
+		dropLines := strings.NewReplacer("LimitNOFILE=524288\n", "", "ORCA_ACME_EMAIL=\"ops@pair.test\"\n", "")
+		host.Write(name, dropLines.Replace(host.Find(suffix)))
 	}
 	w.restarts()
 

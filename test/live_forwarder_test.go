@@ -37,9 +37,11 @@ func (l *lab) floods(address string) {
 	}
 	l.check(clients.Wait())
 	// The lab enforces no memory limit, so what the processes take is added up.
-	l.test.Log("with 1,000 connections, in MiB:", l.on("edge", `for p in $(pgrep -f TCP-LISTEN:9000); do cat /proc/$p/smaps_rollup /proc/$p/status; done 2>/dev/null |
-		awk '/^(Pss|VmPTE):/ { kb += $2 } END { print int(kb / 1024) }'`))
-	l.equal(l.on("edge", `nsenter -n -t $(pgrep -of TCP-LISTEN:9000) awk '/^TcpExt/ { if (n++) print $i; else for (i = NF; $i != "ListenOverflows"; i--); }' /proc/net/netstat`), "0")
+	const sumMemory = `for p in $(pgrep -f TCP-LISTEN:9000); do cat /proc/$p/smaps_rollup /proc/$p/status; done 2>/dev/null |
+		awk '/^(Pss|VmPTE):/ { kb += $2 } END { print int(kb / 1024) }'`
+	l.test.Log("with 1,000 connections, in MiB:", l.on("edge", sumMemory))
+	const listenOverflows = `awk '/^TcpExt/ { if (n++) print $i; else for (i = NF; $i != "ListenOverflows"; i--); }' /proc/net/netstat`
+	l.equal(l.on("edge", "nsenter -n -t $(pgrep -of TCP-LISTEN:9000) "+listenOverflows), "0")
 	for _, conn := range conns {
 		_ = conn.Close()
 	}

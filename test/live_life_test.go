@@ -24,7 +24,10 @@ func TestLiveLife(t *testing.T) {
 	l.vm("back", 20)
 	l.vm("side", 30, "public_ip = true")
 	web := []string{`domain = "www.life.test"`, `env.UPSTREAM = "${service.api.address}"`, `env.KEY = "${secrets.KEY}"`}
-	api := []string{`domain = "api.life.test"`, `volume.path = "/data"`, `readiness.path = "/"`, `public_ports = ["9000:8080", "9000:8080/udp"]`}
+	api := []string{
+		`domain = "api.life.test"`, `volume.path = "/data"`, `readiness.path = "/"`,
+		`public_ports = ["9000:8080", "9000:8080/udp"]`,
+	}
 	l.service("edge", "web", "1", web...)
 	l.service("back", "api", "1", api...)
 	l.service("side", "blog", "1", `domain = "blog.life.test"`)
@@ -123,7 +126,8 @@ func TestLiveLife(t *testing.T) {
 // quiet checks that a status has nothing to remark.
 func (l *lab) quiet(status result) {
 	l.t.Helper()
-	if l.expect(status, 0, "running"); strings.Contains(status.stdout, "Notices") {
+	l.expect(status, 0, "running")
+	if strings.Contains(status.stdout, "Notices") {
 		l.t.Fatalf("%s", status)
 	}
 }
@@ -137,7 +141,8 @@ func (l *lab) killAfter(pattern string, args ...string) {
 	l.check(cmd.Start())
 	found := awaitLine(log, pattern)
 	_ = cmd.Process.Kill()
-	if _ = cmd.Wait(); !found {
+	_ = cmd.Wait()
+	if !found {
 		l.t.Fatalf("orca %v ended before %s", args, pattern)
 	}
 }

@@ -127,10 +127,18 @@ records, secrets from Infisical, and services on an Orca controller.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"The tree:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.diffCommand(), a.explainCommand(), a.graphCommand(), a.schemaCommand()}},
-		{"Changing an environment:", []*cobra.Command{a.planCommand(), a.applyCommand(), a.importCommand(), a.destroyCommand(), a.secretsCommand()}},
-		{"Running it:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.sshCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand()}},
-		{"Shipping:", []*cobra.Command{a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand()}},
+		{"The tree:", []*cobra.Command{
+			a.initCommand(), a.validateCommand(), a.diffCommand(), a.explainCommand(), a.graphCommand(), a.schemaCommand(),
+		}},
+		{"Changing an environment:", []*cobra.Command{
+			a.planCommand(), a.applyCommand(), a.importCommand(), a.destroyCommand(), a.secretsCommand(),
+		}},
+		{"Running it:", []*cobra.Command{
+			a.statusCommand(), a.logsCommand(), a.sshCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand(),
+		}},
+		{"Shipping:", []*cobra.Command{
+			a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -53,7 +53,8 @@ func (a *App) confirmCluster(ctx context.Context, env *resource.Environment, con
 	} else if !a.interactive() {
 		return resource.Hint(errors.New("there is no terminal on which to type the cluster's name"), "Add --confirm "+env.Cluster+".")
 	}
-	if answer, err := a.ask(ctx, fmt.Sprintf("To destroy %s, type the name of its cluster:", env.Name)); err != nil || answer != env.Cluster {
+	question := fmt.Sprintf("To destroy %s, type the name of its cluster:", env.Name)
+	if answer, err := a.ask(ctx, question); err != nil || answer != env.Cluster {
 		return errDeclined
 	}
 	return nil

@@ -37,7 +37,8 @@ contacts nothing.`,
 			}
 			e := render.Explain(t, name, address)
 			if e == nil {
-				return resource.Hint(fmt.Errorf("%s has no service, VM, firewall or record set %s", name, address), diag.Suggest(string(address), addresses(env)))
+				problem := fmt.Errorf("%s has no service, VM, firewall or record set %s", name, address)
+				return resource.Hint(problem, diag.Suggest(string(address), addresses(env)))
 			} else if format.value == "json" {
 				return report.JSON(a.out, e)
 			}

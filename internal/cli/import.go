@@ -64,7 +64,8 @@ takes over the records that the template has.`,
 			if err != nil {
 				return err
 			}
-			return s.Hold(cmd.Context(), func(ctx context.Context) error { return a.claim(ctx, job, address, strings.Join(args[1:], ""), yes) })
+			id := strings.Join(args[1:], "")
+			return s.Hold(cmd.Context(), func(ctx context.Context) error { return a.claim(ctx, job, address, id, yes) })
 		})
 	}
 	return cmd
@@ -75,9 +76,11 @@ func importAddress(text string) (resource.Address, error) {
 	address := resource.Address(text)
 	switch kind := address.Kind(); {
 	case kind == resource.KindService:
-		return "", resource.Hint(errors.New("a service needs no import"), "Apply takes over a service that the tree declares, and the plan says so.")
+		problem := errors.New("a service needs no import")
+		return "", resource.Hint(problem, "Apply takes over a service that the tree declares, and the plan says so.")
 	case !slices.Contains(resource.Kinds(), kind) || kind == resource.KindSecret:
-		return "", resource.Hint(fmt.Errorf("%q cannot be imported", text), "Name network, vm/NAME, volume/VM/NAME, file/VM/PATH, dns/NAME/TYPE or dns/ZONE.")
+		problem := fmt.Errorf("%q cannot be imported", text)
+		return "", resource.Hint(problem, "Name network, vm/NAME, volume/VM/NAME, file/VM/PATH, dns/NAME/TYPE or dns/ZONE.")
 	case kind != resource.KindZone && kind != resource.KindDNS:
 		return address, nil
 	}
@@ -124,7 +127,8 @@ func (a *App) writeTemplate(ctx context.Context, t *tree.Tree, name, zoneName st
 		a.out.Notices("Left out", leftOut)
 	}
 	if named == "" {
-		a.out.Printf("\nTo take its records over, put this in %s and import again:\n\n[dns.zone.%q]\ntemplate = %q\n", tree.OverlayFile(name), zoneName, file)
+		a.out.Printf("\nTo take its records over, put this in %s and import again:\n\n", tree.OverlayFile(name))
+		a.out.Printf("[dns.zone.%q]\ntemplate = %q\n", zoneName, file)
 	}
 	return named != "", nil
 }

@@ -27,10 +27,12 @@ func (a *App) openStore(address, dir string) store.Store {
 		return store.Folder(address)
 	}
 	return store.NewS3(address, store.S3Config{
-		Endpoint:  cmp.Or(a.Getenv("AWS_ENDPOINT_URL_S3"), a.Getenv("AWS_ENDPOINT_URL")),
-		Region:    cmp.Or(a.Getenv("AWS_REGION"), a.Getenv("AWS_DEFAULT_REGION")),
-		AccessKey: a.Getenv("AWS_ACCESS_KEY_ID"), SecretKey: a.credential("AWS_SECRET_ACCESS_KEY"), SessionToken: a.credential("AWS_SESSION_TOKEN"),
-		Transport: transport.New(a.transportOptions()).Transport,
+		Endpoint:     cmp.Or(a.Getenv("AWS_ENDPOINT_URL_S3"), a.Getenv("AWS_ENDPOINT_URL")),
+		Region:       cmp.Or(a.Getenv("AWS_REGION"), a.Getenv("AWS_DEFAULT_REGION")),
+		AccessKey:    a.Getenv("AWS_ACCESS_KEY_ID"),
+		SecretKey:    a.credential("AWS_SECRET_ACCESS_KEY"),
+		SessionToken: a.credential("AWS_SESSION_TOKEN"),
+		Transport:    transport.New(a.transportOptions()).Transport,
 	})
 }
 
@@ -48,7 +50,9 @@ func (a *App) lockFlag(cmd *cobra.Command) {
 
 func (a *App) actor() ledger.Actor {
 	host, _ := os.Hostname()
-	who := cmp.Or(a.Getenv("ORCA_ACTOR"), a.Getenv("GITHUB_ACTOR"), a.Getenv("GITLAB_USER_LOGIN"), a.Getenv("USER"), a.Getenv("LOGNAME"), fmt.Sprint("uid ", os.Getuid()))
+	inCI := cmp.Or(a.Getenv("GITHUB_ACTOR"), a.Getenv("GITLAB_USER_LOGIN"))
+	local := cmp.Or(a.Getenv("USER"), a.Getenv("LOGNAME"), fmt.Sprint("uid ", os.Getuid()))
+	who := cmp.Or(a.Getenv("ORCA_ACTOR"), inCI, local)
 	return ledger.Actor{Who: who, Host: host, PID: os.Getpid(), Command: a.command, Started: time.Now().UTC().Truncate(time.Second)}
 }
 
@@ -56,13 +60,15 @@ func (a *App) actor() ledger.Actor {
 func (s *session) Hold(ctx context.Context, f func(context.Context) error) error {
 	a := s.app
 	if ci := a.Getenv("CI"); ci != "" && ci != "false" && store.IsFolder(a.ledgerURL(s.run.Env)) {
-		a.log.Warning("the ledger is a folder, which locks one machine only and may not outlive this CI job\nSet url = \"s3://bucket/prefix\" under [ledger].")
+		a.log.Warning("the ledger is a folder, which locks one machine only and may not outlive this CI job\n" +
+			"Set url = \"s3://bucket/prefix\" under [ledger].")
 	}
 	ctx, unlock, err := s.ledger.Lock(ctx, a.actor(), a.lockTimeout, func(held *ledger.HeldError) {
 		a.log.Printf("Waiting: %s.\n", held)
 	})
 	if _, held := errors.AsType[*ledger.HeldError](err); held {
-		return resource.Hint(err, "Wait for it with --lock-timeout 10m. A dead holder's lock frees itself within a minute; `orca unlock` is the last resort.")
+		return resource.Hint(err, "Wait for it with --lock-timeout 10m. "+
+			"A dead holder's lock frees itself within a minute; `orca unlock` is the last resort.")
 	} else if err != nil {
 		return err
 	}

@@ -42,7 +42,8 @@ the present values of secrets.`,
 			}
 			if !raw {
 				if err := s.vault.Fetch(ctx, names); err != nil {
-					return multierror.Append(err, resource.Hint(errors.New("the secrets in the log could not be hidden"), "To see it all the same, add --raw."))
+					problem := errors.New("the secrets in the log could not be hidden")
+					return multierror.Append(err, resource.Hint(problem, "To see it all the same, add --raw."))
 				}
 			}
 			log, err := s.controller.Logs(ctx, service, int(tail), follow)

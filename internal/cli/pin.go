@@ -61,7 +61,8 @@ is given. It logs in as [registry] says, or else as Docker does.`,
 			case changes == 0:
 				return nil
 			case check:
-				return resource.Hint(fmt.Errorf("%s out of date: a tag has moved, or the tree has changed", report.Count(changes, "pin")), "To follow, run it without --check.")
+				problem := fmt.Errorf("%s out of date: a tag has moved, or the tree has changed", report.Count(changes, "pin"))
+				return resource.Hint(problem, "To follow, run it without --check.")
 			}
 			return a.writePins(t, env, pins)
 		})
@@ -96,7 +97,8 @@ func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []str
 		if err != nil {
 			return nil, err
 		}
-		if wanted[name] = cmp.Or(given, current(s)); resource.IsPlaceholder(wanted[name]) {
+		wanted[name] = cmp.Or(given, current(s))
+		if resource.IsPlaceholder(wanted[name]) {
 			return nil, resource.Hint(fmt.Errorf("the image of %s is a placeholder", name), "Give one, as "+name+"=IMAGE.")
 		}
 	}
@@ -110,11 +112,12 @@ func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []str
 
 // resolve pins the images of some services, each image once.
 func (s *session) resolve(ctx context.Context, images map[string]string) (map[string]string, error) {
-	resolver := image.Resolver{Registries: s.run.Env.Registries, Fill: s.vault.Resolve, Transport: func(config *tls.Config) http.RoundTripper {
+	withTLS := func(config *tls.Config) http.RoundTripper {
 		options := s.app.transportOptions()
 		options.TLS = config
 		return transport.New(options).Transport
-	}}
+	}
+	resolver := image.Resolver{Registries: s.run.Env.Registries, Fill: s.vault.Resolve, Transport: withTLS}
 	distinct := slices.Compact(slices.Sorted(maps.Values(images)))
 	pinned, errs := make([]string, len(distinct)), make([]error, len(distinct))
 	var group errgroup.Group

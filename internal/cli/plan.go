@@ -43,13 +43,16 @@ with --offline, it prints the merged definitions and contacts nothing.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		f.offline = f.offline || a.Getenv("ORCA_API_URL") == ""
 		if f.offline && (f.detailed || f.out != "") {
-			return resource.Hint(errors.New("an offline plan cannot tell whether there are changes"), "--detailed-exitcode and --out need ORCA_API_URL, and no --offline.")
+			problem := errors.New("an offline plan cannot tell whether there are changes")
+			return resource.Hint(problem, "--detailed-exitcode and --out need ORCA_API_URL, and no --offline.")
 		}
 		options, err := f.parse()
 		if err != nil {
 			return err
 		}
-		err = a.withDesired(cmd.Context(), f.runFlags, func(t *tree.Tree, env *resource.Environment) error { return a.plan(cmd.Context(), t, env, options, f) })
+		err = a.withDesired(cmd.Context(), f.runFlags, func(t *tree.Tree, env *resource.Environment) error {
+			return a.plan(cmd.Context(), t, env, options, f)
+		})
 		if absent, ok := errors.AsType[*noEnvError](err); ok && f.out == "" && !strings.ContainsAny(f.env, "/ ") {
 			return a.planNothing(absent, f)
 		}

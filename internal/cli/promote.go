@@ -75,7 +75,8 @@ func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resourc
 		})
 	}
 	if len(names) == 0 {
-		return nil, resource.Hint(fmt.Errorf("the ledger %s shows no service of %s that %s has too", l, source.Name, target.Name), "Apply "+source.Name+" first, with this ledger.")
+		problem := fmt.Errorf("the ledger %s shows no service of %s that %s has too", l, source.Name, target.Name)
+		return nil, resource.Hint(problem, "Apply "+source.Name+" first, with this ledger.")
 	}
 	images := map[string]string{}
 	var errs *multierror.Error
@@ -90,13 +91,16 @@ func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resourc
 		case !state.Healthy:
 			errs = multierror.Append(errs, fmt.Errorf("the last apply of %s to %s failed, or has not ended", name, source.Name))
 		case !image.HasDigest(revision.Sent.Image):
-			errs = multierror.Append(errs, fmt.Errorf("%s ran in %s without a digest, so there is no telling what was tested", name, source.Name))
+			problem := fmt.Errorf("%s ran in %s without a digest, so there is no telling what was tested", name, source.Name)
+			errs = multierror.Append(errs, problem)
 		default:
 			images[name] = revision.Sent.Image
 		}
 	}
 	if errs != nil {
-		return nil, multierror.Append(errs, resource.Hint(errors.New("nothing was promoted"), "Pin and apply those in "+source.Name+", or name the services to promote."))
+		problem := errors.New("nothing was promoted")
+		hint := "Pin and apply those in " + source.Name + ", or name the services to promote."
+		return nil, multierror.Append(errs, resource.Hint(problem, hint))
 	}
 	return images, nil
 }

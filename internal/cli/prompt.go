@@ -22,7 +22,8 @@ func (a *App) needTerminal(yes bool) error {
 	if yes || a.interactive() {
 		return nil
 	}
-	return resource.Hint(errors.New("there is no terminal on which to ask for confirmation"), "Add --yes (with make, YES=1) to go ahead without asking.")
+	problem := errors.New("there is no terminal on which to ask for confirmation")
+	return resource.Hint(problem, "Add --yes (with make, YES=1) to go ahead without asking.")
 }
 
 // ask returns the line that the operator types.

@@ -85,7 +85,8 @@ func (a *App) withRelease(ctx context.Context, flags *runFlags, f func(*tree.Tre
 		return cmp.Or(err, resource.Hint(errors.New("--release names no version"), "End it with @1.4.2, @~1.4 or @latest."))
 	}
 	var signer string
-	if a.release, signer, err = registry.Fetch(ctx, entries[0], signers); err != nil {
+	a.release, signer, err = registry.Fetch(ctx, entries[0], signers)
+	if err != nil {
 		return err
 	}
 	a.log.Printf("Release %s, signed by %s.\n", entries[0], signer)
@@ -105,7 +106,8 @@ func addHostKeys(t *tree.Tree, file, keys string) error {
 	lines := strings.FieldsFunc(string(old), func(r rune) bool { return r == '\n' || r == '\r' })
 	had := len(lines)
 	for line := range strings.Lines(keys) {
-		if line = strings.TrimSpace(line); line != "" && !slices.Contains(lines, line) {
+		line = strings.TrimSpace(line)
+		if line != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

@@ -89,7 +89,8 @@ changed.`,
 				rendered[f.Name] = f.Text
 			}
 			knownHosts, _ := t.ReadText(tree.KnownHostsFile(env.Name), diag.Pos{}, new(diag.List))
-			changed, err := registry.Publish(cmd.Context(), release.Release{Version: version, Environment: env, KnownHosts: string(knownHosts)}, rendered, key)
+			published := release.Release{Version: version, Environment: env, KnownHosts: string(knownHosts)}
+			changed, err := registry.Publish(cmd.Context(), published, rendered, key)
 			if err == nil && changed {
 				a.out.Printf("Published %s %s, signed by %s.\n", env.Name, version, ssh.FingerprintSHA256(key.PublicKey()))
 			} else if err == nil {
@@ -109,7 +110,8 @@ func checkPinned(env *resource.Environment) error {
 		}
 	}
 	if len(loose) > 0 {
-		return resource.Hint(fmt.Errorf("a release names each image by its digest, and these have none: %s", strings.Join(loose, ", ")), "Run `orca pin --env "+env.Name+" --missing`.")
+		problem := fmt.Errorf("a release names each image by its digest, and these have none: %s", strings.Join(loose, ", "))
+		return resource.Hint(problem, "Run `orca pin --env "+env.Name+" --missing`.")
 	}
 	return nil
 }
@@ -129,7 +131,8 @@ func (a *App) signingKey(file string) (ssh.Signer, error) {
 		return public != nil && ssh.FingerprintSHA256(s.PublicKey()) != ssh.FingerprintSHA256(public)
 	})
 	if err != nil || len(signers) != 1 {
-		return nil, cmp.Or(err, resource.Hint(fmt.Errorf("%s could sign", report.Count(len(signers), "key")), "Choose one with --key FILE."))
+		problem := fmt.Errorf("%s could sign", report.Count(len(signers), "key"))
+		return nil, cmp.Or(err, resource.Hint(problem, "Choose one with --key FILE."))
 	}
 	return signers[0], nil
 }
@@ -186,7 +189,8 @@ func (a *App) verifyCommand() *cobra.Command {
 		var errs *multierror.Error
 		for _, e := range entries {
 			_, signer, err := registry.Fetch(cmd.Context(), e, signers)
-			if errs = multierror.Append(errs, err); err == nil {
+			errs = multierror.Append(errs, err)
+			if err == nil {
 				a.out.Printf("%s: good, signed by %s\n", e, signer)
 			}
 		}

@@ -61,11 +61,14 @@ type rollbackTarget struct {
 	run   string
 }
 
-func (a *App) rollBack(ctx context.Context, t *tree.Tree, env *resource.Environment, options resource.Options, to rollbackTarget, yes bool) error {
+func (a *App) rollBack(
+	ctx context.Context, t *tree.Tree, env *resource.Environment, options resource.Options, to rollbackTarget, yes bool,
+) error {
 	s := a.newSession(t, env, resource.Options{})
 	var services map[string]*resource.Service
 	prepare := func(ctx context.Context) (_ *apply.Job, err error) {
-		if services, err = s.earlierServices(ctx, to.names, to.run); err != nil {
+		services, err = s.earlierServices(ctx, to.names, to.run)
+		if err != nil {
 			return nil, err
 		}
 		for _, name := range slices.Sorted(maps.Keys(services)) {
@@ -136,7 +139,9 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 		if err != nil {
 			return nil, err
 		} else if len(found) == 0 {
-			return nil, resource.Hint(fmt.Errorf("the ledger has no earlier healthy spec of %s", cmp.Or(strings.Join(names, " or "), "any service")), "See `orca history --env "+env.Name+"`.")
+			which := cmp.Or(strings.Join(names, " or "), "any service")
+			problem := fmt.Errorf("the ledger has no earlier healthy spec of %s", which)
+			return nil, resource.Hint(problem, "See `orca history --env "+env.Name+"`.")
 		}
 		s.app.log.Printf("Going back to the end of run %d.\n", run.ID)
 		for name, service := range found {
@@ -149,8 +154,9 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 			if len(names) == 0 && run.End.Services[name].LastHealthy == now[name].Spec {
 				continue
 			} else if env.RequireDigests && service.Image != "" && !image.HasDigest(service.Image) {
-				return nil, resource.Hint(fmt.Errorf("%s then ran %s, which has no digest, and require_digests asks for one", name, service.Image),
-					fmt.Sprintf("To have what that tag is now, run `orca pin --env %s %s=%s`, and apply.", env.Name, name, service.Image))
+				problem := fmt.Errorf("%s then ran %s, which has no digest, and require_digests asks for one", name, service.Image)
+				command := fmt.Sprintf("orca pin --env %s %s=%s", env.Name, name, service.Image)
+				return nil, resource.Hint(problem, "To have what that tag is now, run `"+command+"`, and apply.")
 			}
 			services[name] = service
 		}

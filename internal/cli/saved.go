@@ -26,7 +26,8 @@ import (
 // savePlan writes a plan with all that is needed to apply it, less the secrets.
 func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error {
 	if unread := p.Unforeseeable(); len(unread) > 0 {
-		return resource.Hint(fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and ")), "Run `orca apply`, which plans anew as each comes up.")
+		problem := fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and "))
+		return resource.Hint(problem, "Run `orca apply`, which plans anew as each comes up.")
 	}
 	if err := checkOverwrite(s.app.path(file)); err != nil {
 		return err
@@ -89,7 +90,8 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 	case f.env != "" && f.env != saved.Env:
 		return fmt.Errorf("the plan %s is for %s (cluster %s), not for %s", file, saved.Env, saved.Cluster, f.env)
 	case f.release != "" || len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:
-		return resource.Hint(errors.New("a saved plan is applied as it was made"), "Give --only, --exclude, --prune, --replace and --release to `orca plan`.")
+		problem := errors.New("a saved plan is applied as it was made")
+		return resource.Hint(problem, "Give --only, --exclude, --prune, --replace and --release to `orca plan`.")
 	}
 	options := saved.Options
 	options.AllowDestroy, options.Rotated = append(options.AllowDestroy, given.AllowDestroy...), append(options.Rotated, given.Rotated...)
@@ -134,7 +136,8 @@ func (r reviewed) Check(fresh *plan.Plan) error {
 	if len(causes) == 0 {
 		return nil
 	}
-	return resource.Hint(fmt.Errorf("the plan %s is stale, so nothing was changed\n%s", r.file, strings.Join(causes, "\n")), "Make a new plan.")
+	problem := fmt.Errorf("the plan %s is stale, so nothing was changed\n%s", r.file, strings.Join(causes, "\n"))
+	return resource.Hint(problem, "Make a new plan.")
 }
 
 func (r reviewed) stale(fresh *plan.Plan) (causes []string) {

@@ -78,7 +78,8 @@ func (a *App) bootstrapSecrets(_ context.Context, t *tree.Tree, env *resource.En
 	if err := needBootstrap(env); err != nil {
 		return err
 	} else if t.Has(env.Secrets.Bootstrap) {
-		return resource.Hint(fmt.Errorf("%s exists, and stays as it is", env.Secrets.Bootstrap), "New keys could not read what Infisical has stored. `orca secrets set` changes one value.")
+		problem := fmt.Errorf("%s exists, and stays as it is", env.Secrets.Bootstrap)
+		return resource.Hint(problem, "New keys could not read what Infisical has stored. `orca secrets set` changes one value.")
 	}
 	if err := a.makeAgeKey(); err != nil {
 		return err
@@ -104,7 +105,9 @@ func (a *App) makeAgeKey() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(a.path(file)), 0o700), os.WriteFile(a.path(file), []byte(key.Reveal()), 0o600)); err != nil {
+	dirErr := os.MkdirAll(filepath.Dir(a.path(file)), 0o700)
+	writeErr := os.WriteFile(a.path(file), []byte(key.Reveal()), 0o600)
+	if err := errors.Join(dirErr, writeErr); err != nil {
 		return err
 	}
 	a.log.Printf("Made a new age key in %s.\n", file)
@@ -141,7 +144,8 @@ func (a *App) setSecret(ctx context.Context, t *tree.Tree, env *resource.Environ
 	if err != nil {
 		return err
 	}
-	if values[name], err = a.readSecret(ctx, name); err != nil {
+	values[name], err = a.readSecret(ctx, name)
+	if err != nil {
 		return err
 	}
 	old, _ := t.ReadFile(env.Secrets.Bootstrap)

@@ -54,7 +54,8 @@ func (s secretSources) Store(ctx context.Context) (values secret.Values, err err
 	}
 	project := cmp.Or(source.Project, a.Getenv("INFISICAL_PROJECT_ID"))
 	if project == "" {
-		errs = multierror.Append(errs, unset("INFISICAL_PROJECT_ID", "Set it, or project under [secrets] in "+tree.OverlayFile(s.run.Env.Name)+"."))
+		hint := "Set it, or project under [secrets] in " + tree.OverlayFile(s.run.Env.Name) + "."
+		errs = multierror.Append(errs, unset("INFISICAL_PROJECT_ID", hint))
 	}
 	if errs.ErrorOrNil() != nil {
 		return nil, errs
@@ -70,7 +71,8 @@ func (s secretSources) Store(ctx context.Context) (values secret.Values, err err
 func (a *App) keyring() (*secret.Keyring, error) {
 	key, from := a.credential("ORCA_AGE_KEY"), "ORCA_AGE_KEY"
 	if key.Reveal() == "" {
-		if from = a.Getenv("SOPS_AGE_KEY_FILE"); from == "" {
+		from = a.Getenv("SOPS_AGE_KEY_FILE")
+		if from == "" {
 			return nil, resource.Hint(errors.New("there is no age key"), "Set ORCA_AGE_KEY to the key, or SOPS_AGE_KEY_FILE to its file.")
 		}
 		data, err := os.ReadFile(a.path(from))

@@ -105,7 +105,8 @@ func (s *session) needsPublicIPs() bool {
 	env, options := s.run.Env, s.run.Options
 	isIP := func(h resource.Hole) bool { return h.PublicIP != "" }
 	for i := range env.Services {
-		if service := &env.Services[i]; options.Selects(resource.KindService.Address(service.Name)) && slices.ContainsFunc(service.Holes(), isIP) {
+		service := &env.Services[i]
+		if options.Selects(resource.KindService.Address(service.Name)) && slices.ContainsFunc(service.Holes(), isIP) {
 			return true
 		}
 	}

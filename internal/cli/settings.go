@@ -29,7 +29,8 @@ func unset(name, hint string) error { return resource.Hint(fmt.Errorf("%s is not
 
 // checkURL checks a variable that holds an address. None has a default.
 func checkURL(name, address, what string) (string, error) {
-	if address = strings.TrimSpace(address); address == "" {
+	address = strings.TrimSpace(address)
+	if address == "" {
 		return "", unset(name, "Set it to the address of "+what+".")
 	}
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {

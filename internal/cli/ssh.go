@@ -43,7 +43,13 @@ func (s *session) openPool() {
 	if home := a.Getenv("HOME"); home != "" {
 		s.keys.Others = []string{filepath.Join(home, ".ssh", "known_hosts")}
 	}
-	s.pool = remote.NewPool(remote.Config{Dial: a.dialSSH, Signers: sync.OnceValues(a.signers), Keys: s.keys, Pause: cmp.Or(a.Pace, 3*time.Second), Log: log}, s.run)
+	s.pool = remote.NewPool(remote.Config{
+		Dial:    a.dialSSH,
+		Signers: sync.OnceValues(a.signers),
+		Keys:    s.keys,
+		Pause:   cmp.Or(a.Pace, 3*time.Second),
+		Log:     log,
+	}, s.run)
 }
 
 // tunnel takes a request for a private address over SSH.
@@ -98,7 +104,8 @@ func (a *App) signers() ([]ssh.Signer, error) {
 	if key == "" {
 		socket, err := net.Dial("unix", a.Getenv("SSH_AUTH_SOCK"))
 		if err != nil {
-			return nil, resource.Hint(errors.New("there is no SSH key"), "Set ORCA_SSH_KEY to a private key or its file, or start an agent and set SSH_AUTH_SOCK.")
+			problem := errors.New("there is no SSH key")
+			return nil, resource.Hint(problem, "Set ORCA_SSH_KEY to a private key or its file, or start an agent and set SSH_AUTH_SOCK.")
 		}
 		return agent.NewClient(socket).Signers() // the socket has to stay open for as long as they sign
 	}
@@ -112,11 +119,13 @@ func (a *App) signers() ([]ssh.Signer, error) {
 func (a *App) privateKey(key string) (signer ssh.Signer, err error) {
 	data := []byte(key + "\n")
 	if !strings.Contains(key, "PRIVATE KEY") {
-		if data, err = os.ReadFile(a.path(key)); err != nil {
+		data, err = os.ReadFile(a.path(key))
+		if err != nil {
 			return nil, errors.New("it is neither a private key nor a file that can be read") // which of the two is not ours to print
 		}
 	}
-	if signer, err = ssh.ParsePrivateKey(data); err != nil {
+	signer, err = ssh.ParsePrivateKey(data)
+	if err != nil {
 		return nil, resource.Hint(err, "Put a key that has a passphrase in an agent.")
 	}
 	return signer, nil
@@ -139,7 +148,8 @@ keys.`,
 		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			vm := strings.TrimPrefix(args[0], "vm/")
 			if env.SSH == nil {
-				return resource.Hint(fmt.Errorf("%s does not say how its VMs are reached", env.Name), "Add [ssh] to "+tree.OverlayFile(env.Name)+".")
+				problem := fmt.Errorf("%s does not say how its VMs are reached", env.Name)
+				return resource.Hint(problem, "Add [ssh] to "+tree.OverlayFile(env.Name)+".")
 			} else if env.VM(vm) == nil {
 				var names []string
 				for _, vm := range env.VMs {
@@ -180,7 +190,14 @@ func (s *session) sshArguments(vm string, more ...string) ([]string, error) {
 		files = append(files, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(tokens(file))+`"`)
 	}
 	host, port, _ := net.SplitHostPort(address)
-	words := append([]string{"-l", s.run.Env.SSH.User, "-p", port, "-o", "UserKnownHostsFile=" + strings.Join(files, " "), "-o", "HashKnownHosts=no", "-o", "UpdateHostKeys=no"}, more...)
+	words := []string{
+		"-l", s.run.Env.SSH.User,
+		"-p", port,
+		"-o", "UserKnownHostsFile=" + strings.Join(files, " "),
+		"-o", "HashKnownHosts=no",
+		"-o", "UpdateHostKeys=no",
+	}
+	words = append(words, more...)
 	if s.keys.Listed(vm) {
 		words = append(words, "-o", "HostKeyAlias="+s.keys.Alias(vm))
 	}
@@ -195,7 +212,8 @@ func (s *session) sshArguments(vm string, more ...string) ([]string, error) {
 		}
 		words = append(words, "-o", "ProxyCommand=ssh "+tokens(shellescape.QuoteCommand(hop)))
 	} else if socks != nil {
-		words = append(words, "-o", "ProxyCommand="+tokens(shellescape.QuoteCommand([]string{"nc", "-X", "5", "-x", socks.Host, host, port})))
+		netcat := []string{"nc", "-X", "5", "-x", socks.Host, host, port}
+		words = append(words, "-o", "ProxyCommand="+tokens(shellescape.QuoteCommand(netcat)))
 	}
 	return append(words, "--", host), nil
 }

@@ -56,7 +56,9 @@ one run. It contacts nothing and needs no credentials.`,
 			for _, env := range envs {
 				a.out.Printf("%s: %s\n", env.Name, contents(env))
 			}
-			a.out.Printf("Valid: %s, %s.\n", report.Count(len(t.Services), "service definition"), report.Count(problems.Count(diag.Warning), "warning"))
+			definitions := report.Count(len(t.Services), "service definition")
+			warnings := report.Count(problems.Count(diag.Warning), "warning")
+			a.out.Printf("Valid: %s, %s.\n", definitions, warnings)
 			return nil
 		})
 	}

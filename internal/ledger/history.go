@@ -89,7 +89,8 @@ func (l *Ledger) Head(ctx context.Context) (Head, error) {
 	if errors.Is(err, store.ErrDamaged) {
 		err = resource.Hint(err, "Restore that file, or delete it: the next apply writes it anew.")
 	}
-	if head.Format, head.version = format(), version; head.Services == nil {
+	head.Format, head.version = format(), version
+	if head.Services == nil {
 		head.Services = map[string]Service{}
 	}
 	return head, err
@@ -100,7 +101,8 @@ func (h Head) after(deployed map[string]resource.Deployed) map[string]Service {
 	services := make(map[string]Service, len(deployed))
 	for name, d := range deployed {
 		s := h.Services[name]
-		if s.Spec, s.Healthy = d.Spec, d.Healthy; d.Healthy {
+		s.Spec, s.Healthy = d.Spec, d.Healthy
+		if d.Healthy {
 			s.LastHealthy = d.Spec
 		}
 		services[name] = s

@@ -50,7 +50,8 @@ type HeldError struct {
 
 func (e *HeldError) Error() string {
 	h := e.Holder
-	return fmt.Sprintf("%s is locked by %s on %s (orca %s, process %d) since %s", e.Cluster, h.Who, h.Host, h.Command, h.PID, h.Started.UTC().Format(time.DateTime+" MST"))
+	since := h.Started.UTC().Format(time.DateTime + " MST")
+	return fmt.Sprintf("%s is locked by %s on %s (orca %s, process %d) since %s", e.Cluster, h.Who, h.Host, h.Command, h.PID, since)
 }
 
 // ErrLost is the cause with which the context of a lock ends when the lock does.
@@ -59,7 +60,9 @@ var ErrLost = errors.New("the lock was lost")
 // Lock takes the cluster's lock. While another has it, it waits for up to
 // patience, and tells waiting once. The context that it returns ends if the lock
 // is lost.
-func (l *Ledger) Lock(ctx context.Context, actor Actor, patience time.Duration, waiting func(*HeldError)) (_ context.Context, unlock func() error, err error) {
+func (l *Ledger) Lock(
+	ctx context.Context, actor Actor, patience time.Duration, waiting func(*HeldError),
+) (_ context.Context, unlock func() error, err error) {
 	if err := l.store.Check(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -119,7 +122,8 @@ func (l *Ledger) holder(ctx context.Context) (*Actor, string, error) {
 	alive := o.Age < leaseTime
 	if sign := l.signOfLife(current.ID); sign != nil {
 		free, err := sign.TryRLock()
-		if alive = !free && !errors.Is(err, fs.ErrNotExist); free {
+		alive = !free && !errors.Is(err, fs.ErrNotExist)
+		if free {
 			_ = errors.Join(os.Remove(sign.Path()), sign.Close())
 		}
 	}
@@ -222,7 +226,8 @@ func (l *Ledger) Unlock(ctx context.Context, agree func(*HeldError) error) (hold
 		}
 		// The holder has renewed its lease while the operator was thinking.
 		var now *Actor
-		if now, version, err = l.holder(ctx); err != nil || now == nil {
+		now, version, err = l.holder(ctx)
+		if err != nil || now == nil {
 			return nil, false, err
 		} else if *now != *holder {
 			return nil, false, &HeldError{l.cluster, *now}

@@ -54,7 +54,8 @@ func (l *link) Put(_ context.Context, _ string, data []byte, ifVersion string) (
 	} else if version, _ := strconv.Atoi(ifVersion); version != l.version {
 		return "", store.ErrConflict
 	}
-	if l.data, l.version, l.written = data, l.version+1, time.Now(); l.deaf {
+	l.data, l.version, l.written = data, l.version+1, time.Now()
+	if l.deaf {
 		l.deaf = false
 		return "", errors.New("no answer")
 	}
@@ -98,7 +99,11 @@ func TestLease(t *testing.T) {
 		if err := releaseSecond(); err != nil {
 			t.Fatal(err)
 		}
-		if _, release, err = lock(first, "third", 0); err != nil || release() != nil {
+		_, release, err = lock(first, "third", 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := release(); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -40,7 +40,8 @@ func (c *Conn) openFiles() (*Files, error) {
 	}
 	client, err := sftp.NewClientPipe(out, in)
 	if err != nil {
-		return nil, resource.Hint(fmt.Errorf("%s cannot run %s as root", c.client.User(), SFTPServer), "The user in [ssh] needs sudo without a password.")
+		problem := fmt.Errorf("%s cannot run %s as root", c.client.User(), SFTPServer)
+		return nil, resource.Hint(problem, "The user in [ssh] needs sudo without a password.")
 	}
 	return &Files{client}, nil
 }

@@ -86,8 +86,10 @@ func (h *HostKeys) checker(vm, address string) (ssh.HostKeyCallback, []string, e
 	}
 	var algorithms []string
 	for _, k := range listed {
-		if algorithms = append(algorithms, k.Key.Type()); k.Key.Type() == ssh.KeyAlgoRSA {
-			algorithms = append(algorithms[:len(algorithms)-1], ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		if k.Key.Type() == ssh.KeyAlgoRSA {
+			algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		} else {
+			algorithms = append(algorithms, k.Key.Type())
 		}
 	}
 	algorithms = append(algorithms, ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoRSASHA512)
@@ -101,8 +103,9 @@ func (h *HostKeys) checker(vm, address string) (ssh.HostKeyCallback, []string, e
 		case len(listed) == 0:
 			return &unknownKey{key}
 		}
-		return &refusedKey{resource.Hint(fmt.Errorf("its host key has changed, to %s", ssh.FingerprintSHA256(key)),
-			fmt.Sprintf("Someone may be intercepting the connection. If the server has been rebuilt, remove line %d of %s.", listed[0].Line, listed[0].Filename))}
+		problem := fmt.Errorf("its host key has changed, to %s", ssh.FingerprintSHA256(key))
+		remedy := fmt.Sprintf("If the server has been rebuilt, remove line %d of %s.", listed[0].Line, listed[0].Filename)
+		return &refusedKey{resource.Hint(problem, "Someone may be intercepting the connection. "+remedy)}
 	}, algorithms, err
 }
 
@@ -147,7 +150,8 @@ func (h *HostKeys) learn(ctx context.Context, vm string, key ssh.PublicKey, pati
 	switch {
 	case len(blocks) > 0:
 		if !slices.Contains(strings.Fields(blocks[len(blocks)-1][1]), strings.Fields(line)[2]) {
-			return &refusedKey{resource.Hint(fmt.Errorf("its host key %s is not among those in its console log", fingerprint), "Someone may be intercepting the connection.")}
+			problem := fmt.Errorf("its host key %s is not among those in its console log", fingerprint)
+			return &refusedKey{resource.Hint(problem, "Someone may be intercepting the connection.")}
 		}
 	case h.AcceptNew:
 		source = "--accept-new-host-keys"
@@ -196,7 +200,8 @@ func (h *HostKeys) rewrite(vm, line string) error {
 			text = append(append(text, bytes.TrimSuffix(other, []byte("\n"))...), '\n')
 		}
 	}
-	if text = append(text, line...); bytes.Equal(text, old) {
+	text = append(text, line...)
+	if bytes.Equal(text, old) {
 		return nil
 	}
 	return h.Save(text)

@@ -127,7 +127,8 @@ func (p *Pool) Route(name string) (address, jump string, err error) {
 	case settings.Jump != "" && settings.Jump != name:
 		jump = settings.Jump
 	case vm.PublicIP && p.run.Env.Cloud != nil:
-		if host = p.run.Facts.PublicIP(name); host == "" {
+		host = p.run.Facts.PublicIP(name)
+		if host == "" {
 			return "", "", fmt.Errorf("%s has no public address yet", name)
 		}
 	}

@@ -95,6 +95,9 @@ func FlavorMemory(flavor string) resource.Memory {
 		return 0
 	}
 	perCore := map[string]resource.Memory{"c": 2, "": 4, "r": 8}
-	cores := map[string]resource.Memory{"tiny": 1, "small": 2, "medium": 4, "large": 8, "xlarge": 16, "xxlarge": 32, "2xlarge": 32, "4xlarge": 64}
+	cores := map[string]resource.Memory{
+		"tiny": 1, "small": 2, "medium": 4, "large": 8,
+		"xlarge": 16, "xxlarge": 32, "2xlarge": 32, "4xlarge": 64,
+	}
 	return perCore[m[1]] * cores[m[2]] * resource.GiB
 }

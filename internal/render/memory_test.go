@@ -37,7 +37,11 @@ func FuzzMemory(f *testing.F) {
 }
 
 func TestFlavorMemory(t *testing.T) {
-	for flavor, gib := range map[string]resource.Memory{"m2.small": 8, "m2c.tiny": 2, "l1r.2xlarge": 256, "m1.xxlarge": 128, "SCS-2V-4-20s": 4, "m2.huge": 0, "t3.small": 0} {
+	sizes := map[string]resource.Memory{
+		"m2.small": 8, "m2c.tiny": 2, "l1r.2xlarge": 256, "m1.xxlarge": 128, "SCS-2V-4-20s": 4,
+		"m2.huge": 0, "t3.small": 0,
+	}
+	for flavor, gib := range sizes {
 		if got := FlavorMemory(flavor); got != gib*resource.GiB {
 			t.Errorf("%s has %s, want %d GiB", flavor, got, gib)
 		}

@@ -26,7 +26,9 @@ func source(run *ledger.Run) string {
 func (p Printer) History(runs []*ledger.Run) {
 	rows := [][]string{{"ID", "STARTED (UTC)", "WHO", "COMMAND", "COMMIT", "CHANGES", "RESULT"}}
 	for _, run := range runs {
-		rows = append(rows, []string{strconv.Itoa(run.ID), run.Started.Format("2006-01-02 15:04"), run.Who, run.Command, source(run), strconv.Itoa(len(run.Changes)), run.Result()})
+		started := run.Started.Format("2006-01-02 15:04")
+		changes := strconv.Itoa(len(run.Changes))
+		rows = append(rows, []string{strconv.Itoa(run.ID), started, run.Who, run.Command, source(run), changes, run.Result()})
 	}
 	p.Table(rows)
 }

@@ -144,7 +144,8 @@ func groups(changes []resource.Change) []group {
 		byHeading[h] = append(byHeading[h], c)
 	}
 	var sorted []group
-	for _, h := range slices.SortedFunc(maps.Keys(byHeading), func(a, b heading) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.title, b.title)) }) {
+	byRankAndTitle := func(a, b heading) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.title, b.title)) }
+	for _, h := range slices.SortedFunc(maps.Keys(byHeading), byRankAndTitle) {
 		slices.SortFunc(byHeading[h], func(a, b resource.Change) int { return a.Address.Compare(b.Address) })
 		sorted = append(sorted, group{h.title, byHeading[h]})
 	}
@@ -222,7 +223,8 @@ func (p Printer) change(c resource.Change) {
 			note = "  (" + harmless(f.Note) + ")"
 		}
 		// On a narrow terminal the parts get a line each, and a long one breaks at its spaces.
-		if tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }; tooLong(line) && sign == "~" && *f.Old != *f.New {
+		tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }
+		if tooLong(line) && sign == "~" && *f.Old != *f.New {
 			line = fmt.Sprintf("%s:\n             %s\n          -> %s", value(f.Name), value(*f.Old), value(*f.New))
 		} else if tooLong(line) {
 			p.paragraph("      "+p.paint(s, sign)+" ", 8, 10, line+note)

@@ -47,7 +47,9 @@ func (p Printer) Status(status resource.Status) {
 			if vm.Memory > 0 {
 				memory += " of " + vm.Memory.Rounded()
 			}
-			rows = append(rows, []string{vm.Name, vm.State, vm.Flavor, cmp.Or(vm.PrivateIP, "-"), cmp.Or(vm.PublicIP, "-"), memory, vm.Fault})
+			private := cmp.Or(vm.PrivateIP, "-")
+			public := cmp.Or(vm.PublicIP, "-")
+			rows = append(rows, []string{vm.Name, vm.State, vm.Flavor, private, public, memory, vm.Fault})
 		}
 		p.Printf("\n")
 		p.Table(rows)
@@ -56,7 +58,9 @@ func (p Printer) Status(status resource.Status) {
 	var remarks resource.Diff
 	rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE"}}
 	for _, s := range status.Services {
-		rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), fmt.Sprintf("%d/%d", s.Running, s.Desired), s.Health, longDigest.ReplaceAllString(s.Image, "@$1")})
+		replicas := fmt.Sprintf("%d/%d", s.Running, s.Desired)
+		shortImage := longDigest.ReplaceAllString(s.Image, "@$1")
+		rows = append(rows, []string{s.Name, cmp.Or(s.VM, "-"), replicas, s.Health, shortImage})
 		if s.LastFailure != nil {
 			remarks.Noticef(resource.KindService.Address(s.Name), "last failure: %s", s.LastFailure)
 		}

@@ -75,41 +75,51 @@ func (s *Service) Differences(other *Service) (keys []string) {
 // TOML and its JSON. The controller rejects null for a list or a map and takes
 // 0 as a value, hence omitempty throughout and pointers where 0 means something.
 type Spec struct {
-	Name          string          `toml:"name" json:"name" doc:"Unique in the environment. The container is orca-<name>."`
-	Project       string          `toml:"project,omitempty" json:"project,omitempty" doc:"A label by which the controller filters its status."`
-	Runtime       string          `toml:"runtime,omitempty" json:"runtime,omitempty" enum:"container,wasm" doc:"What runs the service. Default: container."`
-	Image         string          `toml:"image,omitempty" json:"image,omitempty" doc:"The container image. The image or tag 'placeholder' holds the service back."`
-	Module        string          `toml:"module,omitempty" json:"module,omitempty" doc:"The WebAssembly module, instead of an image."`
-	Replicas      *Replicas       `toml:"replicas,omitempty" json:"replicas,omitempty" doc:"How many containers run. More than one works on the master only. Default: 1."`
-	Port          Port            `toml:"port,omitempty" json:"port,omitempty" doc:"The TCP port that the container listens on."`
-	HostPort      Port            `toml:"host_port,omitempty" json:"host_port,omitempty" doc:"Publishes port under this number on every address of the VM."`
-	ExtraPorts    []string        `toml:"extra_ports,omitempty" json:"extra_ports,omitempty" doc:"More published ports, as [ip:]host:container[/udp]."`
-	Domain        string          `toml:"domain,omitempty" json:"domain,omitempty" doc:"The name under which the service is served over HTTPS."`
-	Domains       []string        `toml:"domains,omitempty" json:"domains,omitempty" doc:"Several such names, instead of domain."`
-	Routes        []string        `toml:"routes,omitempty" json:"routes,omitempty" doc:"Path patterns such as /api/*. Default: every path."`
-	StripPrefix   string          `toml:"strip_prefix,omitempty" json:"strip_prefix,omitempty" doc:"Taken off the path before a request is passed on."`
-	Health        string          `toml:"health,omitempty" json:"health,omitempty" doc:"An HTTP path; the short form of liveness."`
-	Cmd           []Text          `toml:"cmd,omitempty" json:"cmd,omitempty" doc:"Replaces the image's CMD, not its entrypoint."`
-	Mounts        []string        `toml:"mounts,omitempty" json:"mounts,omitempty" doc:"Bind mounts, as /host/path:/container/path[:ro]."`
-	Network       string          `toml:"network,omitempty" json:"network,omitempty" doc:"The Docker network on the VM. Default: the VM's name."`
-	Aliases       []string        `toml:"aliases,omitempty" json:"aliases,omitempty" doc:"More names on that network. The service's own is always one."`
-	Internal      bool            `toml:"internal,omitempty" json:"internal,omitempty" doc:"Also joins the VM's shared internal network. It hides nothing."`
-	RestartPolicy string          `toml:"restart_policy,omitempty" json:"restart_policy,omitempty" doc:"no, always, unless-stopped, on-failure or on-failure:<n>. Default: unless-stopped."`
-	PullPolicy    string          `toml:"pull_policy,omitempty" json:"pull_policy,omitempty" enum:"auto,always,never,ifnotpresent" doc:"When the image is pulled. Default: auto."`
-	DependsOn     []string        `toml:"depends_on,omitempty" json:"depends_on,omitempty" doc:"Services that must be healthy first. A change to one restarts this service."`
-	TLSCert       string          `toml:"tls_cert,omitempty" json:"tls_cert,omitempty" doc:"The path of a PEM certificate on the master, instead of one from the CA."`
-	TLSKey        string          `toml:"tls_key,omitempty" json:"tls_key,omitempty" doc:"The path of its key on the master."`
-	Triggers      []string        `toml:"triggers,omitempty" json:"triggers,omitempty" doc:"For wasm: each starts with http:, cron:, queue: or event:."`
-	Assets        string          `toml:"assets,omitempty" json:"assets,omitempty" doc:"For wasm: a folder of static files."`
-	Placement     *Placement      `toml:"placement,omitempty" json:"placement,omitempty" doc:"Where the service runs."`
-	Resources     *Resources      `toml:"resources,omitempty" json:"resources,omitempty" doc:"Limits of each container."`
-	Volume        *DataVolume     `toml:"volume,omitempty" json:"volume,omitempty" doc:"The one Docker volume, which stays on its VM."`
-	Readiness     *Probe          `toml:"readiness,omitempty" json:"readiness,omitempty" doc:"Tells when the service has started."`
-	Liveness      *Probe          `toml:"liveness,omitempty" json:"liveness,omitempty" doc:"Restarts the service when it fails; on the master only."`
-	Build         *Build          `toml:"build,omitempty" json:"build,omitempty" doc:"Builds the image from git; on the master only."`
-	Deploy        *Deploy         `toml:"deploy,omitempty" json:"deploy,omitempty" doc:"How containers are replaced."`
-	Backup        *Backup         `toml:"backup,omitempty" json:"backup,omitempty" doc:"The controller's backup of the volume."`
-	Env           map[string]Text `toml:"env,omitempty" json:"env,omitempty" doc:"Environment variables. Numbers and booleans are sent as written."`
+	Name     string    `toml:"name" json:"name" doc:"Unique in the environment. The container is orca-<name>."`
+	Project  string    `toml:"project,omitempty" json:"project,omitempty" doc:"A label by which the controller filters its status."`
+	Runtime  string    `toml:"runtime,omitempty" json:"runtime,omitempty" enum:"container,wasm" doc:"What runs the service. Default: container."`
+	Image    string    `toml:"image,omitempty" json:"image,omitempty" doc:"The container image. The image or tag 'placeholder' holds the service back."`
+	Module   string    `toml:"module,omitempty" json:"module,omitempty" doc:"The WebAssembly module, instead of an image."`
+	Replicas *Replicas `toml:"replicas,omitempty" json:"replicas,omitempty" doc:"How many containers run. More than one works on the master only. Default: 1."`
+
+	Port     Port `toml:"port,omitempty" json:"port,omitempty" doc:"The TCP port that the container listens on."`
+	HostPort Port `toml:"host_port,omitempty" json:"host_port,omitempty" doc:"Publishes port under this number on every address of the VM."`
+
+	ExtraPorts []string `toml:"extra_ports,omitempty" json:"extra_ports,omitempty" doc:"More published ports, as [ip:]host:container[/udp]."`
+	Domain     string   `toml:"domain,omitempty" json:"domain,omitempty" doc:"The name under which the service is served over HTTPS."`
+	Domains    []string `toml:"domains,omitempty" json:"domains,omitempty" doc:"Several such names, instead of domain."`
+	Routes     []string `toml:"routes,omitempty" json:"routes,omitempty" doc:"Path patterns such as /api/*. Default: every path."`
+
+	StripPrefix string `toml:"strip_prefix,omitempty" json:"strip_prefix,omitempty" doc:"Taken off the path before a request is passed on."`
+
+	Health  string   `toml:"health,omitempty" json:"health,omitempty" doc:"An HTTP path; the short form of liveness."`
+	Cmd     []Text   `toml:"cmd,omitempty" json:"cmd,omitempty" doc:"Replaces the image's CMD, not its entrypoint."`
+	Mounts  []string `toml:"mounts,omitempty" json:"mounts,omitempty" doc:"Bind mounts, as /host/path:/container/path[:ro]."`
+	Network string   `toml:"network,omitempty" json:"network,omitempty" doc:"The Docker network on the VM. Default: the VM's name."`
+	Aliases []string `toml:"aliases,omitempty" json:"aliases,omitempty" doc:"More names on that network. The service's own is always one."`
+
+	Internal bool `toml:"internal,omitempty" json:"internal,omitempty" doc:"Also joins the VM's shared internal network. It hides nothing."`
+
+	RestartPolicy string   `toml:"restart_policy,omitempty" json:"restart_policy,omitempty" doc:"no, always, unless-stopped, on-failure or on-failure:<n>. Default: unless-stopped."`
+	PullPolicy    string   `toml:"pull_policy,omitempty" json:"pull_policy,omitempty" enum:"auto,always,never,ifnotpresent" doc:"When the image is pulled. Default: auto."`
+	DependsOn     []string `toml:"depends_on,omitempty" json:"depends_on,omitempty" doc:"Services that must be healthy first. A change to one restarts this service."`
+
+	TLSCert  string   `toml:"tls_cert,omitempty" json:"tls_cert,omitempty" doc:"The path of a PEM certificate on the master, instead of one from the CA."`
+	TLSKey   string   `toml:"tls_key,omitempty" json:"tls_key,omitempty" doc:"The path of its key on the master."`
+	Triggers []string `toml:"triggers,omitempty" json:"triggers,omitempty" doc:"For wasm: each starts with http:, cron:, queue: or event:."`
+	Assets   string   `toml:"assets,omitempty" json:"assets,omitempty" doc:"For wasm: a folder of static files."`
+
+	Placement *Placement  `toml:"placement,omitempty" json:"placement,omitempty" doc:"Where the service runs."`
+	Resources *Resources  `toml:"resources,omitempty" json:"resources,omitempty" doc:"Limits of each container."`
+	Volume    *DataVolume `toml:"volume,omitempty" json:"volume,omitempty" doc:"The one Docker volume, which stays on its VM."`
+
+	Readiness *Probe  `toml:"readiness,omitempty" json:"readiness,omitempty" doc:"Tells when the service has started."`
+	Liveness  *Probe  `toml:"liveness,omitempty" json:"liveness,omitempty" doc:"Restarts the service when it fails; on the master only."`
+	Build     *Build  `toml:"build,omitempty" json:"build,omitempty" doc:"Builds the image from git; on the master only."`
+	Deploy    *Deploy `toml:"deploy,omitempty" json:"deploy,omitempty" doc:"How containers are replaced."`
+	Backup    *Backup `toml:"backup,omitempty" json:"backup,omitempty" doc:"The controller's backup of the volume."`
+
+	Env map[string]Text `toml:"env,omitempty" json:"env,omitempty" doc:"Environment variables. Numbers and booleans are sent as written."`
 }
 
 // Replicas is a count that a tree may also spell "auto", which means 1.
@@ -120,9 +130,10 @@ type Port int
 
 // Placement pins a service to a node.
 type Placement struct {
-	Node        string            `toml:"node,omitempty" json:"node,omitempty" doc:"The VM: the name of the manifest's folder."`
-	Labels      map[string]string `toml:"labels,omitempty" json:"labels,omitempty" doc:"Recorded by the controller, with no effect."`
-	RequiresGPU bool              `toml:"requires_gpu,omitempty" json:"requires_gpu,omitempty" doc:"Recorded by the controller, with no effect."`
+	Node   string            `toml:"node,omitempty" json:"node,omitempty" doc:"The VM: the name of the manifest's folder."`
+	Labels map[string]string `toml:"labels,omitempty" json:"labels,omitempty" doc:"Recorded by the controller, with no effect."`
+
+	RequiresGPU bool `toml:"requires_gpu,omitempty" json:"requires_gpu,omitempty" doc:"Recorded by the controller, with no effect."`
 }
 
 // Resources limits a container.
