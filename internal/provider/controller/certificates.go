@@ -53,7 +53,11 @@ func (p *Provider) certificates(ctx context.Context, status *statusEntry) (all [
 // address is that of the master itself and not of a proxy or a tunnel.
 func (p *Provider) masterProxy() string {
 	u, err := url.Parse(p.cfg.URL)
-	if err != nil || u.Port() != strconv.Itoa(p.run.Env.Controller.Port) || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback() {
+	if err != nil {
+		return ""
+	}
+	local := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+	if local || u.Port() != strconv.Itoa(p.run.Env.Controller.Port) {
 		return ""
 	}
 	return net.JoinHostPort(u.Hostname(), "443")

@@ -36,7 +36,8 @@ func (e *statusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.request, e.code, http.StatusText(e.code))
 	switch body := strings.TrimSpace(string(e.body)); {
 	case e.code == http.StatusUnauthorized:
-		return text + "\nSet ORCA_TOKEN to an admin token of this controller. After a change of the one in the bootstrap file, apply with --only controller first."
+		return text + "\nSet ORCA_TOKEN to an admin token of this controller. " +
+			"After a change of the one in the bootstrap file, apply with --only controller first."
 	case e.code == http.StatusForbidden:
 		return text + "\nORCA_TOKEN must have the role admin, because receipts are kept among the secrets."
 	case body == "" || body[0] == '<':
@@ -86,8 +87,14 @@ func call[T any](ctx context.Context, c *client, method, path string, body []byt
 		return answer, nil, err
 	}
 	var object map[string]json.RawMessage
-	if json.Unmarshal(data, &object) != nil || object[key] == nil || string(object[key]) == "null" || json.Unmarshal(data, &answer) != nil {
-		return answer, nil, resource.Hint(fmt.Errorf("%s %s: the answer is not the controller's", method, path), "Check ORCA_API_URL, and any proxy in front of it.")
+	err = json.Unmarshal(data, &object)
+	hasKey := err == nil && object[key] != nil && string(object[key]) != "null"
+	if hasKey {
+		err = json.Unmarshal(data, &answer)
+	}
+	if !hasKey || err != nil {
+		foreign := fmt.Errorf("%s %s: the answer is not the controller's", method, path)
+		return answer, nil, resource.Hint(foreign, "Check ORCA_API_URL, and any proxy in front of it.")
 	}
 	return answer, resp.Header, nil
 }
@@ -103,7 +110,8 @@ func (c *client) cluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	// Heartbeats are judged by the master's clock, not by ours.
-	if info.now, err = http.ParseTime(header.Get("Date")); err != nil {
+	info.now, err = http.ParseTime(header.Get("Date"))
+	if err != nil {
 		info.now = time.Now()
 	}
 	return info, nil

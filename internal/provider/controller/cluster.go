@@ -86,9 +86,11 @@ func (c *cluster) unready(pin string) (why, hint string) {
 	nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(n node) bool { return !n.matches(pin) })
 	switch {
 	case len(nodes) == 0:
-		return fmt.Sprintf("node %s has not joined the controller", pin), "Start the agent on that machine. Its hostname must be " + pin + "."
+		return fmt.Sprintf("node %s has not joined the controller", pin),
+			"Start the agent on that machine. Its hostname must be " + pin + "."
 	case len(nodes) > 1:
-		return fmt.Sprintf("%d nodes are named %s", len(nodes), pin), "Give each machine its own hostname. One that is gone leaves the list after a minute."
+		return fmt.Sprintf("%d nodes are named %s", len(nodes), pin),
+			"Give each machine its own hostname. One that is gone leaves the list after a minute."
 	case nodes[0].Drain:
 		return fmt.Sprintf("node %s is drained", pin), "Undrain it on the controller."
 	case c.now.Sub(nodes[0].Heartbeat) > silence:
@@ -115,7 +117,8 @@ func (c *cluster) check(env *resource.Environment) error {
 		}
 	}
 	if !c.atLeast(resource.OldestController) {
-		return resource.Hint(fmt.Errorf("its version is %q, and orca needs %s or later", cmp.Or(c.Version, "unknown"), resource.OldestController),
+		version := cmp.Or(c.Version, "unknown")
+		return resource.Hint(fmt.Errorf("its version is %q, and orca needs %s or later", version, resource.OldestController),
 			"Older controllers ignore some changes while reporting success. Upgrade the master, then the agents.")
 	}
 	return nil

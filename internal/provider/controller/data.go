@@ -24,7 +24,8 @@ func (p *Provider) dataLoss(m match) string {
 	case !hadData:
 		return ""
 	case certain && !p.cluster.sameNode(m.status.Node, m.Node()):
-		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s", nodeName(m.Node()), volume, nodeName(m.status.Node))
+		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s",
+			nodeName(m.Node()), volume, nodeName(m.status.Node))
 	case certain && (m.status.Desired > 1) != (m.Count() > 1) && (!m.ours || m.receipt.data != m.want.data):
 		return fmt.Sprintf("its data stays behind, because one replica uses the volume %s and several use orca-%s-<i>-data", volume, m.Name)
 	case !m.ours || m.receipt.data == m.want.data:
@@ -63,7 +64,8 @@ func (p *Provider) howToMove(m match) []string {
 		ssh = "orca ssh --env " + strings.ReplaceAll(env, "%", "%%") + " %s --"
 	}
 	tar := func(vm, flags string) string {
-		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", shellescape.Quote(cmp.Or(vm, p.run.Env.Master())), volumeName(m.Name), flags)
+		target := shellescape.Quote(cmp.Or(vm, p.run.Env.Master()))
+		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, volumeName(m.Name), flags)
 	}
 	return []string{
 		fmt.Sprintf("orca stop --env %s %s", env, m.Name),

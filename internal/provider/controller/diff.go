@@ -67,9 +67,11 @@ func (p *Provider) remark(d *resource.Diff, m match) {
 	}
 	if m.HasOwnCertificate() && m.sends() && p.cluster.onMaster(m.Node()) && !p.cluster.blank {
 		if p.cluster.ACMEContact == "" && p.run.Env.Controller.ACMEContact == "" {
-			d.Block(at, "it has a tls_cert, but the master serves no HTTPS", "Set acme_email under [cluster] in the controller's cluster.toml.")
+			hint := "Set acme_email under [cluster] in the controller's cluster.toml."
+			d.Block(at, "it has a tls_cert, but the master serves no HTTPS", hint)
 		} else if p.cfg.Hosts == nil {
-			d.Noticef(at, "without [ssh], nothing checks that %s exists, and a controller that has another certificate needs a restart", m.TLSCert)
+			d.Noticef(at, "without [ssh], nothing checks that %s exists, "+
+				"and a controller that has another certificate needs a restart", m.TLSCert)
 		}
 	}
 }
@@ -171,7 +173,8 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 func (p *Provider) checkDependencies(d *resource.Diff, s *resource.Service) {
 	for _, name := range s.DependsOn {
 		if status := p.services[name]; !p.run.Options.Selects(address(name)) && (status == nil || status.State != running) {
-			d.Block(address(s.Name), fmt.Sprintf("it depends on %s, which is not running and which this run leaves out", name), "Select that too.")
+			why := fmt.Sprintf("it depends on %s, which is not running and which this run leaves out", name)
+			d.Block(address(s.Name), why, "Select that too.")
 		}
 	}
 }

@@ -15,7 +15,11 @@ import (
 func mainFields(spec *resource.Spec) []resource.Field {
 	flat := spec.Flatten()
 	var fields []resource.Field
-	for _, key := range []string{"image", "module", "build.repo", "replicas", "resources.memory", "domain", "domains", "host_port", "extra_ports", "volume.path", "mounts"} {
+	shown := []string{
+		"image", "module", "build.repo", "replicas", "resources.memory",
+		"domain", "domains", "host_port", "extra_ports", "volume.path", "mounts",
+	}
+	for _, key := range shown {
 		if value, ok := flat[key]; ok {
 			fields = append(fields, resource.Added(key, value))
 		}
@@ -67,7 +71,8 @@ func specFields(previous *resource.Revision, m match) []resource.Field {
 func (p *Provider) rotatedFields(m match) []resource.Field {
 	var fields []resource.Field
 	for _, name := range slices.Sorted(maps.Keys(m.Env)) {
-		if slices.ContainsFunc(m.Env[name].Holes(), func(h resource.Hole) bool { return h.Secret != "" && !slices.Contains(p.users[p.key(h)], m.Name) }) {
+		newToService := func(h resource.Hole) bool { return h.Secret != "" && !slices.Contains(p.users[p.key(h)], m.Name) }
+		if slices.ContainsFunc(m.Env[name].Holes(), newToService) {
 			f := resource.Changed("env."+name, m.Env[name].String(), m.Env[name].String())
 			f.Note = "new value"
 			fields = append(fields, f)

@@ -108,7 +108,8 @@ func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
 	// Of its own containers the master knows as much as Docker, and routes only to those that it counts.
 	if onMaster := w.cluster.onMaster(w.pin); err == nil && waitingFor == "" && (w.vm == "" || onMaster) {
 		if !onMaster && w.replicas > 0 {
-			if current, err = w.hasReportedTwice(ctx); err != nil {
+			current, err = w.hasReportedTwice(ctx)
+			if err != nil {
 				return "", err
 			}
 		}

@@ -25,8 +25,9 @@ func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
 				if slices.Contains(p.run.Options.Rotated, name) || slices.Contains(p.run.Options.Rotated, variable) {
 					return
 				}
-				d.Ask("", fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new", address(s.Name), what, variable),
-					fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
+				why := fmt.Sprintf("%s: %s has a new value, but %s is init_only: it is read only when the data is new",
+					address(s.Name), what, variable)
+				d.Ask("", why, fmt.Sprintf("Set the new value inside %s by hand, then add --rotated %s.", s.Name, name))
 			}
 			rotated := slices.DeleteFunc(p.rotatedIn(s, variable), func(name string) bool { return !used[name] })
 			for _, name := range rotated {

@@ -28,7 +28,8 @@ func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bo
 	status := p.services[service]
 	switch {
 	case status == nil:
-		return nil, resource.Hint(fmt.Errorf("the controller has no service %q", service), diag.Suggest(service, slices.Sorted(maps.Keys(p.services))))
+		hint := diag.Suggest(service, slices.Sorted(maps.Keys(p.services)))
+		return nil, resource.Hint(fmt.Errorf("the controller has no service %q", service), hint)
 	case p.cluster.onMaster(status.Node):
 		return p.client.logs(ctx, service, tail, follow)
 	}
@@ -64,7 +65,8 @@ func (p *Provider) followByAsking(ctx context.Context, w io.Writer, service stri
 		}
 		lines := slices.Collect(strings.Lines(string(text)))
 		fresh := newLines(seen, lines)
-		if seen = lines; first {
+		seen = lines
+		if first {
 			fresh = fresh[max(len(fresh)-tail, 0):]
 		}
 		if _, err := io.WriteString(w, strings.Join(fresh, "")); err != nil {

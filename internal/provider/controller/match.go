@@ -59,7 +59,8 @@ func (p *Provider) compareSpec(s *resource.Service) match {
 
 	sent := &m.spec // what the receipt stands for, if that is known
 	if m.receipt.spec != m.want.spec {
-		if sent = nil; p.previous[s.Name] != nil {
+		sent = nil
+		if p.previous[s.Name] != nil {
 			sent = &p.previous[s.Name].Sent
 		}
 	}
@@ -183,8 +184,11 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	if m.ours && m.receipt.protect != m.Protect {
 		c.Fields = append(c.Fields, resource.Changed("protect", strconv.FormatBool(m.receipt.protect), strconv.FormatBool(m.Protect)))
 	}
-	if c.DataLoss = p.dataLoss(m); c.DataLoss != "" {
-		if c.Action = resource.Replace; m.status != nil && m.Volume != nil && m.status.Desired <= 1 && m.Count() <= 1 && !p.cluster.sameNode(m.status.Node, m.Node()) {
+	c.DataLoss = p.dataLoss(m)
+	if c.DataLoss != "" {
+		c.Action = resource.Replace
+		oneVolume := m.status != nil && m.Volume != nil && m.status.Desired <= 1 && m.Count() <= 1
+		if oneVolume && !p.cluster.sameNode(m.status.Node, m.Node()) {
 			c.Rescue = p.howToMove(m)
 		}
 	}
@@ -221,7 +225,10 @@ func found(s *statusEntry, r receipt) string {
 	if s == nil {
 		return resource.Digest(r.key())
 	}
-	return resource.Digest(r.key(), s.Image, s.Node, strconv.Itoa(s.Desired), s.MemoryLimit.String(), strings.Join(s.Domains, " "), strconv.FormatBool(s.State == paused))
+	return resource.Digest(
+		r.key(), s.Image, s.Node, strconv.Itoa(s.Desired), s.MemoryLimit.String(),
+		strings.Join(s.Domains, " "), strconv.FormatBool(s.State == paused),
+	)
 }
 
 // publicIPs returns the public addresses in a spec, which are found, not desired.

@@ -48,8 +48,9 @@ func (s Switch) Diff() resource.Diff {
 		case why != "":
 			d.Block(at, why, hint)
 		case !s.On && s.leavesRunning(status) && vm == "":
-			d.Block(at, fmt.Sprintf("controller %s would call it paused and leave it running on its agent; that takes [ssh], or %s", s.cluster.Version, removeVersion),
-				fmt.Sprintf("Add [ssh] to the overlay, or run `docker stop orca-%s` on %s.", name, status.Node))
+			why := fmt.Sprintf("controller %s would call it paused and leave it running on its agent; that takes [ssh], or %s",
+				s.cluster.Version, removeVersion)
+			d.Block(at, why, fmt.Sprintf("Add [ssh] to the overlay, or run `docker stop orca-%s` on %s.", name, status.Node))
 		case s.silent[vm] != nil:
 			d.Block(at, s.silent[vm].Error(), "")
 		case !s.On && s.volumeSwap(name) != "":
@@ -57,7 +58,10 @@ func (s Switch) Diff() resource.Diff {
 		case status.State == want && (s.On || !slices.ContainsFunc(s.containers[name], resource.Container.Runs)):
 			d.Noticef(at, "it is %s already", want)
 		default:
-			c := resource.Change{Address: at, Action: resource.Update, VM: status.Node, Restarts: true, Fields: []resource.Field{resource.Changed("status", status.State, want)}}
+			c := resource.Change{
+				Address: at, Action: resource.Update, VM: status.Node, Restarts: true,
+				Fields: []resource.Field{resource.Changed("status", status.State, want)},
+			}
 			before := s.dependents()[name]
 			if s.On {
 				before = status.DependsOn

@@ -141,7 +141,8 @@ func (p *Provider) Read(ctx context.Context) error {
 }
 
 func (p *Provider) readCluster(ctx context.Context) (err error) {
-	if p.cluster, err = p.client.cluster(ctx); err != nil {
+	p.cluster, err = p.client.cluster(ctx)
+	if err != nil {
 		return err
 	}
 	return p.cluster.check(p.run.Env)
@@ -250,7 +251,8 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 		}
 	}
 	for _, f := range s.Files {
-		if needs = append(needs, s.FileAddress(f)); p.cfg.Hosts != nil {
+		needs = append(needs, s.FileAddress(f))
+		if p.cfg.Hosts != nil {
 			mount, _ := p.cfg.Hosts.Mount(s, f)
 			spec.Mounts = append(slices.Clip(spec.Mounts), mount)
 		}

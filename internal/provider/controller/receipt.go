@@ -88,9 +88,13 @@ var receiptPattern = regexp.MustCompile(`^` + receiptPrefix +
 func parseReceipt(key string) (receipt, error) {
 	m := receiptPattern.FindStringSubmatch(key)
 	if m == nil {
-		return receipt{}, resource.Hint(fmt.Errorf("the receipt %q is of an unknown form", key), "A newer orca has applied this environment. Upgrade this one.")
+		hint := "A newer orca has applied this environment. Upgrade this one."
+		return receipt{}, resource.Hint(fmt.Errorf("the receipt %q is of an unknown form", key), hint)
 	}
 	serial, _ := strconv.Atoi(m[1])
 	attempt, _ := strconv.Atoi(m[5])
-	return receipt{service: m[8], serial: serial, hashes: hashes{m[2], m[3], m[4]}, attempt: attempt, pending: m[6] == "pending", protect: m[7] != ""}, nil
+	return receipt{
+		service: m[8], serial: serial, hashes: hashes{m[2], m[3], m[4]},
+		attempt: attempt, pending: m[6] == "pending", protect: m[7] != "",
+	}, nil
 }

@@ -28,20 +28,25 @@ func (p *Provider) diffUnwanted(d *resource.Diff) {
 		case !ours:
 			d.Noticef(at, "not in the tree and not deployed by orca, so it is left alone")
 		case !p.prunes(name) && r.data != noData:
-			d.Noticef(at, "no longer in the tree; it stays, with its data, until an apply with --prune. A service of another name starts empty")
+			d.Noticef(at, "no longer in the tree; it stays, with its data, until an apply with --prune. "+
+				"A service of another name starts empty")
 		case !p.prunes(name):
 			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
 		case p.leavesRunning(status) && p.cfg.Hosts == nil:
 			d.Noticef(at, "no longer in the tree, but this controller cannot remove it")
-			d.Block(at, fmt.Sprintf("controller %s cannot remove a service on an agent; that takes [ssh], or %s", p.cluster.Version, removeVersion),
-				"Add [ssh] to the overlay, or leave services as they are with --exclude service.")
+			why := fmt.Sprintf("controller %s cannot remove a service on an agent; that takes [ssh], or %s",
+				p.cluster.Version, removeVersion)
+			d.Block(at, why, "Add [ssh] to the overlay, or leave services as they are with --exclude service.")
 		default:
 			d.Add(p.removal(status, r, dependents[name]))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.tombstones)) {
 		if _, strays := sortOut(p.containers[name], name, "", 0); len(strays) > 0 && p.run.Env.Service(name) == nil {
-			d.Add(resource.Change{Address: address(name), Action: resource.Delete, VM: strays[0].VM, Fields: strayFields(strays), Reason: "it has been pruned"})
+			d.Add(resource.Change{
+				Address: address(name), Action: resource.Delete, VM: strays[0].VM,
+				Fields: strayFields(strays), Reason: "it has been pruned",
+			})
 		}
 	}
 }
@@ -57,7 +62,8 @@ func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) 
 		c.Fields = []resource.Field{resource.Removed("image", status.Image)}
 	}
 	if r.data != noData {
-		c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s", volumeName(status.Name), nodeName(status.Node))
+		c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s",
+			volumeName(status.Name), nodeName(status.Node))
 	} else if r.protect {
 		c.DataLoss = "the service is protected"
 	}

@@ -16,7 +16,8 @@ var keyReference = regexp.MustCompile(`\$\{secrets\.([^}]*)\}`)
 func (p *Provider) rollBack(ctx context.Context, failed match, progress func(string)) (err error) {
 	hash := failed.receipt.spec
 	if failed.receipt.pending {
-		if hash, err = p.cfg.Revisions.LastHealthy(ctx, failed.Name); err != nil {
+		hash, err = p.cfg.Revisions.LastHealthy(ctx, failed.Name)
+		if err != nil {
 			return err
 		}
 	}

@@ -282,7 +282,11 @@ func (d *delivery) explain(ctx context.Context, err error) error {
 }
 
 func (d *delivery) fateOfOld(ctx context.Context, cause error) string {
-	const serves, gone, unknown = "the old version still serves", "the old version no longer serves", "whether the old version still serves is not known"
+	const (
+		serves  = "the old version still serves"
+		gone    = "the old version no longer serves"
+		unknown = "whether the old version still serves is not known"
+	)
 	if d.vm != "" && d.cluster.sameNode(d.m.status.Node, d.pin) {
 		containers, err := d.containersOn(ctx, d.vm, d.name)
 		switch {

@@ -104,7 +104,8 @@ func (p *Provider) survey(ctx context.Context) (err error) {
 	if err := p.readCluster(ctx); err != nil {
 		return err
 	}
-	if p.roster, err = p.client.roster(ctx); err != nil {
+	p.roster, err = p.client.roster(ctx)
+	if err != nil {
 		return err
 	}
 	p.store, err = readStore(ctx, p.client)

@@ -96,7 +96,9 @@ func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress
 }
 
 // poll calls check until it fails or has nothing more to wait for.
-func (p *Provider) poll(ctx context.Context, timeout time.Duration, check func() (waitingFor string, err error), progress func(string)) error {
+func (p *Provider) poll(
+	ctx context.Context, timeout time.Duration, check func() (waitingFor string, err error), progress func(string),
+) error {
 	// Several looks within the settle time, and at most one a second in a long wait.
 	pause := min(max(p.run.Env.Controller.Settle/5, cmp.Or(p.cfg.Pace, 50*time.Millisecond)), time.Second)
 	var last string

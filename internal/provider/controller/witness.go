@@ -57,7 +57,8 @@ func (p *Provider) hear(ctx context.Context) {
 			joining := err == nil && p.isJoining(ctx, vm)
 			mu.Lock()
 			defer mu.Unlock()
-			if t.joining[vm] = joining; err != nil {
+			t.joining[vm] = joining
+			if err != nil {
 				t.silent[vm] = err
 			}
 			for _, c := range containers {

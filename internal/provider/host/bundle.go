@@ -71,11 +71,13 @@ func (p *Provider) bundles(h *host, d *resource.Diff) []bundle {
 			if other, taken := owners[f.path]; taken {
 				d.Block(b.address, fmt.Sprintf("%s is written by %s too", f.path, other), "Remove it from [vm.files].")
 			}
-			if owners[f.path] = b.address; f.shared {
+			owners[f.path] = b.address
+			if f.shared {
 				continue
 			}
 			b.entry.Files = append(b.entry.Files, f.path)
-			if slices.Contains(old.Adopted, f.path) || h.files[f.path] != nil && !slices.Contains(old.Files, f.path) && b.address.Kind() == resource.KindFile {
+			takenOver := b.address.Kind() == resource.KindFile && h.files[f.path] != nil && !slices.Contains(old.Files, f.path)
+			if slices.Contains(old.Adopted, f.path) || takenOver {
 				b.entry.Adopted = append(b.entry.Adopted, f.path)
 			}
 		}
@@ -155,7 +157,8 @@ func (w *writer) apply(ctx context.Context, b bundle) error {
 	}
 	if b.address.Kind() == resource.KindNftables {
 		var err error
-		if b.entry.Loaded, err = loadedRules(ctx, w.conn); err != nil {
+		b.entry.Loaded, err = loadedRules(ctx, w.conn)
+		if err != nil {
 			return err
 		}
 	}
@@ -219,7 +222,8 @@ func (w *writer) remove(ctx context.Context, a resource.Address) error {
 func (w *writer) record(a resource.Address, e *entry) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if delete(w.list.Bundles, a); e != nil {
+	delete(w.list.Bundles, a)
+	if e != nil {
 		w.list.Bundles[a] = *e
 	}
 	return w.saveList()
@@ -239,7 +243,8 @@ func (w *writer) saveList() error {
 	if err := w.fs.MkdirPrivate(resource.HostDir); err != nil {
 		return err
 	}
-	err := w.fs.Install(listPath, remote.Attributes{Mode: 0o600}, func(draft string) error { return w.fs.Upload(draft, bytes.NewReader(store.Encode(w.list))) })
+	upload := func(draft string) error { return w.fs.Upload(draft, bytes.NewReader(store.Encode(w.list))) }
+	err := w.fs.Install(listPath, remote.Attributes{Mode: 0o600}, upload)
 	w.saved = w.saved || err == nil
 	return err
 }

@@ -87,7 +87,7 @@ func containersOver(ctx context.Context, conn *remote.Conn, vm, text string) ([]
 		return nil, err
 	}
 	var found []container
-	if json.Unmarshal([]byte(out), &found) != nil {
+	if err := json.Unmarshal([]byte(out), &found); err != nil {
 		return nil, errors.New("docker inspect printed no list of containers")
 	}
 	containers := make([]resource.Container, len(found))

@@ -121,7 +121,8 @@ func (p *Provider) Token() secret.Value {
 func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	env := p.run.Env
 	for _, service := range p.outdated[h.vm.Name] {
-		d.Noticef(resource.KindService.Address(service), "its container is replaced when its agent next reconnects, as after a restart of the master")
+		at := resource.KindService.Address(service)
+		d.Noticef(at, "its container is replaced when its agent next reconnects, as after a restart of the master")
 	}
 	var outdated []*resource.Service
 	if h.vm.Master {
@@ -136,7 +137,8 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	b := bundle{address: resource.KindController.Address(h.vm.Name), private: []string{h.home, h.home + "/orca"}, activate: startController}
 	token := p.Token().Reveal()
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'\`, r) }) {
-		d.Block(b.address, "there is no token for the cluster, or it has spaces or quotes", "Run `orca secrets bootstrap`, or set ORCA_TOKEN.")
+		hint := "Run `orca secrets bootstrap`, or set ORCA_TOKEN."
+		d.Block(b.address, "there is no token for the cluster, or it has spaces or quotes", hint)
 	}
 	checksumHint := fmt.Sprintf("Download "+downloadURL+", and put in what sha256sum prints for it.", env.Controller.Version)
 	if strings.Trim(p.checksum, "0") == "" {
@@ -145,7 +147,9 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	if env.Controller.Binary == "" {
 		b.entry.Version = env.Controller.Version
 	}
-	if was, have := h.listed[b.address].Version, h.files[binaryPath]; was != "" && b.entry.Version != "" && was != b.entry.Version && have != nil && have.checksum == p.checksum {
+	was, have := h.listed[b.address].Version, h.files[binaryPath]
+	versionChanges := was != "" && b.entry.Version != "" && was != b.entry.Version
+	if versionChanges && have != nil && have.checksum == p.checksum {
 		d.Block(b.address, "[controller] sha256 is still that of "+was, checksumHint)
 	}
 
@@ -172,7 +176,8 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	if _, listed := h.listed[b.address]; listed && !h.active {
 		b.change.Reason = "it is not running"
 	} else if old := h.listed[b.address].Files; listed && !slices.Contains(old, unit.path) {
-		d.Block(b.address, "the VM's role has changed, and the controller's data would not follow", "Change it back, or rebuild the VM with --replace.")
+		hint := "Change it back, or rebuild the VM with --replace."
+		d.Block(b.address, "the VM's role has changed, and the controller's data would not follow", hint)
 	}
 	p.planRestart(h, &b, outdated)
 	return []bundle{b}

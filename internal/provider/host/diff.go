@@ -125,7 +125,8 @@ func describe(a remote.Attributes) string {
 
 func (p *Provider) takeOverHint(a resource.Address) string {
 	if a.Kind() == resource.KindController {
-		return "orca would start a controller with data of its own. To keep the one that was installed by hand, remove version and binary from [controller]."
+		return "orca would start a controller with data of its own. " +
+			"To keep the one that was installed by hand, remove version and binary from [controller]."
 	}
 	return fmt.Sprintf("To overwrite it, run `orca import --env %s %s`.", p.run.Env.Name, a)
 }

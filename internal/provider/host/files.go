@@ -62,7 +62,8 @@ func (p *Provider) fileBundle(h *host, d *resource.Diff, a resource.Address, f r
 		out.data = []byte(p.fill(h, d, &b, f.Content, fill.AsIs))
 	}
 	// Not the size of the file, which would be that of a secret.
-	if out.shown = f.Content.String(); len(out.shown) > 60 || f.Bytes != nil {
+	out.shown = f.Content.String()
+	if len(out.shown) > 60 || f.Bytes != nil {
 		out.shown = fmt.Sprintf("as in .orca-out/%s/files", p.run.Env.Name)
 	}
 	b.files = []file{out}

@@ -22,7 +22,8 @@ func TestStoredFormsAreFixed(t *testing.T) {
 		}
 	}
 	l, err := store.Decode[list]([]byte(`{"format_version": 1, "cluster": "c", "salt": "s", "bundles": {"registry/vm":
-		{"files": ["/a"], "adopted": ["/b"], "pending": true, "version": "v", "logins": ["r"], "mirrors": ["m"], "loaded": "d"}}}`), listVersion)
+		{"files": ["/a"], "adopted": ["/b"], "pending": true,
+		"version": "v", "logins": ["r"], "mirrors": ["m"], "loaded": "d"}}}`), listVersion)
 	if got := fmt.Sprint(l, err); got != "{{1} c s map[registry/vm:{[/a] [/b] true v [r] [m] d}]} <nil>" {
 		t.Errorf("a list of version 1 reads as %s", got)
 	}

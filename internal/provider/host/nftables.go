@@ -50,7 +50,8 @@ func (p *Provider) rulesBundle(h *host, d *resource.Diff) []bundle {
 	}
 	b := bundle{address: resource.KindNftables.Address(h.vm.Name), activate: loadRules}
 	if r := resource.Blocker(h.vm.HostRules, "in", h.client, h.vm.PrivateIP, p.run.Env.SSH.Port); r != nil {
-		d.Block(b.address, fmt.Sprintf("the rule at %s would cut off this SSH connection, which comes from %s", r.Cause, h.client), "Leave that address or port out of it.")
+		why := fmt.Sprintf("the rule at %s would cut off this SSH connection, which comes from %s", r.Cause, h.client)
+		d.Block(b.address, why, "Leave that address or port out of it.")
 	}
 	rules, unit := plainFile(rulesPath, 0o644, ruleset(h.vm.HostRules)), plainFile(rulesUnitPath, 0o644, rulesUnit)
 	rules.shown, unit.shown = fmt.Sprint(len(h.vm.HostRules), " in all"), "loads them at boot"
@@ -59,7 +60,8 @@ func (p *Provider) rulesBundle(h *host, d *resource.Diff) []bundle {
 	// The file names each rule in a comment, by which old and new are told apart.
 	var now []string
 	for _, r := range h.vm.HostRules {
-		if now = append(now, r.String()); !strings.Contains(h.text(rulesPath), "# rule: "+r.String()+"\n") {
+		now = append(now, r.String())
+		if !strings.Contains(h.text(rulesPath), "# rule: "+r.String()+"\n") {
 			b.change.Fields = append(b.change.Fields, resource.Field{Name: "rule", New: new(r.String()), Note: r.Cause})
 		}
 	}
@@ -80,7 +82,8 @@ func ruleset(rules []resource.HostRule) string {
 	lines := map[string][]string{}
 	for _, r := range rules {
 		fmt.Fprintf(&out, "# rule: %s\n", r)
-		if lines[r.Direction] = append(lines[r.Direction], statement(r, false)); r.Direction == "in" {
+		lines[r.Direction] = append(lines[r.Direction], statement(r, false))
+		if r.Direction == "in" {
 			lines["published"] = append(lines["published"], "ct status dnat "+statement(r, true))
 		}
 	}
@@ -93,9 +96,13 @@ func ruleset(rules []resource.HostRule) string {
 		{"input", append([]string{`iifname "lo" accept`, neighbours}, lines["in"]...)},
 		{"forward", slices.Concat(lines["published"], []string{`iifname != "docker0" iifname != "br-*" accept`}, lines["forward"])},
 		// The controller's proxy and our probes reach containers over Docker's bridges.
-		{"output", append([]string{`oifname "lo" accept`, `oifname "docker0" accept`, `oifname "br-*" accept`, neighbours}, lines["out"]...)},
+		{"output", append([]string{
+			`oifname "lo" accept`, `oifname "docker0" accept`, `oifname "br-*" accept`, neighbours,
+		}, lines["out"]...)},
 	} {
-		fmt.Fprintf(&out, "\tchain %[1]s {\n\t\ttype filter hook %[1]s priority -10; policy accept;\n\t\tct direction reply accept\n", chain.hook)
+		fmt.Fprintf(&out, "\tchain %s {\n", chain.hook)
+		fmt.Fprintf(&out, "\t\ttype filter hook %s priority -10; policy accept;\n", chain.hook)
+		fmt.Fprint(&out, "\t\tct direction reply accept\n")
 		for _, line := range chain.lines {
 			fmt.Fprintf(&out, "\t\t%s\n", line)
 		}
@@ -136,7 +143,11 @@ func statement(r resource.HostRule, original bool) string {
 
 // loadRules replaces the table in one transaction.
 func loadRules(ctx context.Context, w *writer) error {
-	return w.commands(ctx, []string{"nft", "-f", rulesPath}, []string{"systemctl", "daemon-reload"}, []string{"systemctl", "enable", path.Base(rulesUnitPath)})
+	return w.commands(ctx,
+		[]string{"nft", "-f", rulesPath},
+		[]string{"systemctl", "daemon-reload"},
+		[]string{"systemctl", "enable", path.Base(rulesUnitPath)},
+	)
 }
 
 func (w *writer) unloadRules(ctx context.Context) error {

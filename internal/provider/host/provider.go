@@ -60,7 +60,8 @@ func New(cfg Config, run *resource.Run) *Provider { return &Provider{cfg: cfg, r
 
 // Read looks at every VM that is up and answers. One that is yet to be built counts as blank.
 func (p *Provider) Read(ctx context.Context) (err error) {
-	if p.checksum, err = p.wantedChecksum(); err != nil {
+	p.checksum, err = p.wantedChecksum()
+	if err != nil {
 		return err
 	}
 	p.hosts, p.master = map[string]*host{}, master{served: map[string]*x509.Certificate{}}

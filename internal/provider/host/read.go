@@ -71,7 +71,11 @@ func checksumOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(dat
 func newHost(vm *resource.VM, cluster string) *host {
 	return &host{
 		vm: vm, files: map[string]*found{}, home: homes(vm)[0],
-		list: list{Format: store.Format{FormatVersion: listVersion}, Cluster: cluster, Salt: rand.Text(), Bundles: map[resource.Address]entry{}},
+		list: list{
+			Format:  store.Format{FormatVersion: listVersion},
+			Cluster: cluster, Salt: rand.Text(),
+			Bundles: map[resource.Address]entry{},
+		},
 	}
 }
 
@@ -170,7 +174,8 @@ func (r *reader) readFiles(names ...string) error {
 			f := &found{Attributes: remote.AttributesOf(info), regular: info.Mode().IsRegular(), modified: info.ModTime()}
 			f.stamp = fmt.Sprint(f.Attributes, info.ModTime().Unix())
 			if f.regular && name != binaryPath {
-				if f.data, err = r.fs.ReadFile(name, maxRead); err != nil {
+				f.data, err = r.fs.ReadFile(name, maxRead)
+				if err != nil {
 					return fmt.Errorf("%s: %w", name, err)
 				}
 				f.checksum = checksumOf(f.data)
@@ -212,13 +217,15 @@ func (r *reader) listStored() (paths []string, err error) {
 func (r *reader) readState(ctx context.Context) error {
 	if f := r.files[binaryPath]; f != nil && r.run.Env.Installs() {
 		var err error
-		if f.checksum, err = checksumOn(ctx, r.conn, binaryPath); err != nil {
+		f.checksum, err = checksumOn(ctx, r.conn, binaryPath)
+		if err != nil {
 			return err
 		}
 	}
 	if r.files[unitPath(r.vm)] != nil {
 		_, err := r.conn.Run(ctx, "systemctl", "is-active", "--quiet", path.Base(unitPath(r.vm)))
-		if r.active = err == nil; err != nil && !remote.Failed(err) {
+		r.active = err == nil
+		if err != nil && !remote.Failed(err) {
 			return err
 		}
 	}
@@ -226,7 +233,8 @@ func (r *reader) readState(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	if r.loaded, err = loadedRules(ctx, r.conn); err != nil && !hasNoTable(err) {
+	r.loaded, err = loadedRules(ctx, r.conn)
+	if err != nil && !hasNoTable(err) {
 		return err
 	}
 	r.client, err = r.conn.Client(ctx)

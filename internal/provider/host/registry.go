@@ -105,7 +105,8 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 			}
 			return next
 		})
-		if f.shown = "logins for " + cmp.Or(strings.Join(b.entry.Logins, ", "), "none"); h.files[f.path] == nil && !p.run.Env.Installs() {
+		f.shown = "logins for " + cmp.Or(strings.Join(b.entry.Logins, ", "), "none")
+		if h.files[f.path] == nil && !p.run.Env.Installs() {
 			f.UID, f.GID, _ = h.owner(p.run.Env.SSH.User)
 		}
 		f.Mode = 0o600
@@ -113,7 +114,8 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 	}
 	if len(old.Mirrors)+len(b.entry.Mirrors) > 0 {
 		f := merged(h, d, b.address, daemonPath, "registry-mirrors", func(mirrors []string) []string {
-			next := slices.DeleteFunc(append([]string{}, mirrors...), func(m string) bool { return slices.Contains(old.Mirrors, m) && !slices.Contains(b.entry.Mirrors, m) })
+			dropped := func(m string) bool { return slices.Contains(old.Mirrors, m) && !slices.Contains(b.entry.Mirrors, m) }
+			next := slices.DeleteFunc(append([]string{}, mirrors...), dropped)
 			for _, m := range b.entry.Mirrors {
 				if !slices.Contains(next, m) {
 					next = append(next, m)
@@ -122,7 +124,8 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 			return next
 		})
 		f.shown = "mirrors " + cmp.Or(strings.Join(b.entry.Mirrors, ", "), "none")
-		if b.files = append(b.files, f); old.Pending || !f.sameContent(h.files[daemonPath]) {
+		b.files = append(b.files, f)
+		if old.Pending || !f.sameContent(h.files[daemonPath]) {
 			// Docker takes new mirrors without a restart.
 			b.activate = func(ctx context.Context, w *writer) error {
 				return w.commands(ctx, []string{"systemctl", "reload", "docker"})
@@ -142,13 +145,18 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 // changes nothing, the file stays byte for byte.
 func merged[T any](h *host, d *resource.Diff, a resource.Address, name, key string, edit func(T) T) file {
 	f, document := plainFile(name, 0o644, h.text(name)), object{}
-	if f.shared = true; h.files[name] != nil {
+	f.shared = true
+	if h.files[name] != nil {
 		f.Attributes = h.files[name].Attributes
 	}
 	var member T
-	if json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(h.text(name)), "{}")), &document) != nil || document == nil ||
-		document[key] != nil && json.Unmarshal(document[key], &member) != nil {
-		d.Block(a, fmt.Sprintf("%s on %s is not the JSON that Docker reads", name, h.vm.Name), "Mend it there. It may hold others' settings, so it is not replaced.")
+	err := json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(h.text(name)), "{}")), &document)
+	if err == nil && document[key] != nil {
+		err = json.Unmarshal(document[key], &member)
+	}
+	if err != nil || document == nil {
+		why := fmt.Sprintf("%s on %s is not the JSON that Docker reads", name, h.vm.Name)
+		d.Block(a, why, "Mend it there. It may hold others' settings, so it is not replaced.")
 		return f
 	}
 	if next := encode(edit(member)); !bytes.Equal(next, encode(member)) {

@@ -111,7 +111,8 @@ func (p *Provider) describeRestart(h *host, c *resource.Change) {
 		}
 	}
 	slices.Sort(c.Disrupts)
-	if c.Disrupts = slices.Compact(c.Disrupts); len(anew) > 0 {
+	c.Disrupts = slices.Compact(c.Disrupts)
+	if len(anew) > 0 {
 		c.Fields = append(c.Fields, resource.Field{Name: "containers made anew", New: new(strings.Join(anew, ", "))})
 	}
 }

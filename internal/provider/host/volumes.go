@@ -70,7 +70,8 @@ func (r *reader) readVolumes(ctx context.Context) error {
 		err := v.inspect(ctx, r.conn, r.vm.Name)
 		if err == nil && v.Folder != guest.Mounted && v.MiB > 0 && script.Mount(v.Volume) == v.Path {
 			// A server that is booting lets us in before it has run the script.
-			if _, err = r.await(ctx, "timeout", "300", "systemctl", "is-system-running", "--wait"); err == nil || remote.Failed(err) {
+			_, err = r.await(ctx, "timeout", "300", "systemctl", "is-system-running", "--wait")
+			if err == nil || remote.Failed(err) {
 				err = v.inspect(ctx, r.conn, r.vm.Name)
 			}
 		}
@@ -86,7 +87,8 @@ func (v *volume) inspect(ctx context.Context, conn *remote.Conn, vm string) erro
 	if err != nil {
 		return err
 	}
-	if v.State, err = guest.ParseState(out); err != nil || v.Folder != guest.Vacant {
+	v.State, err = guest.ParseState(out)
+	if err != nil || v.Folder != guest.Vacant {
 		return err
 	}
 	v.users, err = usersOf(ctx, conn, vm, v.Mount)
@@ -153,7 +155,8 @@ func (p *Provider) mountsBundle(h *host, d *resource.Diff) []bundle {
 		scripted := script.Mount(v.Volume) == v.Path
 		why, hint := p.hindrance(h, v)
 		field := resource.Added("mount", v.Path)
-		switch field.Note = "volume " + v.name; {
+		field.Note = "volume " + v.name
+		switch {
 		case v.sizeGB == 0:
 			p.checkPrune(h, d, v)
 			continue

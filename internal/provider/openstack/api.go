@@ -59,16 +59,20 @@ func newAPI(client *gophercloud.ProviderClient, where gophercloud.EndpointOpts, 
 
 	a := &api{session: s}
 	var err error
-	if a.nova, err = openstack.NewComputeV2(client, where); err != nil {
+	a.nova, err = openstack.NewComputeV2(client, where)
+	if err != nil {
 		return nil, err
 	}
-	if a.neutron, err = openstack.NewNetworkV2(client, where); err != nil {
+	a.neutron, err = openstack.NewNetworkV2(client, where)
+	if err != nil {
 		return nil, err
 	}
-	if a.cinder, err = openstack.NewBlockStorageV3(client, where); err != nil {
+	a.cinder, err = openstack.NewBlockStorageV3(client, where)
+	if err != nil {
 		return nil, err
 	}
-	if a.glance, err = openstack.NewImageV2(client, where); err != nil {
+	a.glance, err = openstack.NewImageV2(client, where)
+	if err != nil {
 		return nil, err
 	}
 	a.nova.Microversion = novaVersion

@@ -138,9 +138,11 @@ func (d *planner) checkBoot(vm *resource.VM, old *server) string {
 	case disk == 0:
 		d.out.Block(a, fmt.Sprintf("flavor %s has no disk", f.Name), "Set root_gb, so that the VM boots from a volume of that size.")
 	case disk < image.MinDisk:
-		d.out.Block(a, fmt.Sprintf("image %q needs a root disk of %d GB, not %d GB", image.Name, image.MinDisk, disk), "Set root_gb to that or more.")
+		why := fmt.Sprintf("image %q needs a root disk of %d GB, not %d GB", image.Name, image.MinDisk, disk)
+		d.out.Block(a, why, "Set root_gb to that or more.")
 	case f.RAM < image.MinRAM:
-		d.out.Block(a, fmt.Sprintf("image %q needs %d MiB of memory, and %s has %d MiB", image.Name, image.MinRAM, f.Name, f.RAM), "Choose a larger flavor.")
+		why := fmt.Sprintf("image %q needs %d MiB of memory, and %s has %d MiB", image.Name, image.MinRAM, f.Name, f.RAM)
+		d.out.Block(a, why, "Choose a larger flavor.")
 	}
 
 	boot := cloudInit{hostname: vm.Name, keys: d.run.Env.Cloud.SSHKeys}
@@ -148,7 +150,8 @@ func (d *planner) checkBoot(vm *resource.VM, old *server) string {
 		boot.mount("00000000-0000-0000-0000-000000000000", v.Mount)
 	}
 	if n := base64.StdEncoding.EncodedLen(len(boot.userData())); n > maxUserData {
-		d.out.Block(a, fmt.Sprintf("its cloud-init takes %d characters, and Nova accepts %d", n, maxUserData), "List fewer keys in [cloud] ssh_keys.")
+		why := fmt.Sprintf("its cloud-init takes %d characters, and Nova accepts %d", n, maxUserData)
+		d.out.Block(a, why, "List fewer keys in [cloud] ssh_keys.")
 	}
 
 	uses := amounts{quotaServers: 1, quotaCores: f.VCPUs, quotaRAM: f.RAM}

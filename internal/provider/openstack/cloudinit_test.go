@@ -15,7 +15,11 @@ func TestUserData(t *testing.T) {
 	w := simulate(t)
 	w.env.Cloud.SSHKeys = []string{"ssh-ed25519 AAAA a: b #c\nruncmd: [x]"}
 	vm := machine("no", 10)
-	vm.Volumes = []resource.Volume{{Name: "a", SizeGB: 1, Mount: "/srv/inner"}, {Name: "b", SizeGB: 1, Mount: "/srv"}, {Name: "raw", SizeGB: 1}}
+	vm.Volumes = []resource.Volume{
+		{Name: "a", SizeGB: 1, Mount: "/srv/inner"},
+		{Name: "b", SizeGB: 1, Mount: "/srv"},
+		{Name: "raw", SizeGB: 1},
+	}
 	w.declare(vm)
 	_, p := w.converge()
 

@@ -96,7 +96,8 @@ func (c *collection[T]) delete(ctx context.Context, id string) error {
 // await returns the object once ready accepts it.
 func (c *collection[T]) await(ctx context.Context, id string, ready func(*T) (bool, error)) (o *T, err error) {
 	err = c.until(ctx, func() (bool, error) {
-		if o, err = c.get(ctx, id); err != nil {
+		o, err = c.get(ctx, id)
+		if err != nil {
 			return false, err
 		}
 		return ready(o)
@@ -109,7 +110,8 @@ func (c *collection[T]) await(ctx context.Context, id string, ready func(*T) (bo
 func fetch[T any](ctx context.Context, service *gophercloud.ServiceClient, from, key string) (*T, map[string]json.RawMessage, error) {
 	var body map[string]json.RawMessage
 	if _, err := service.Get(ctx, from, &body, nil); err != nil { //nolint:bodyclose // gophercloud closes it
-		if err = explain(err); statusOf(err) == 0 {
+		err = explain(err)
+		if statusOf(err) == 0 {
 			err = fmt.Errorf("no usable answer from %s: %w", from, err)
 		}
 		return nil, nil, err

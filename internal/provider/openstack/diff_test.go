@@ -26,7 +26,9 @@ func TestObstacles(t *testing.T) {
 		{"vm/db", `Did you mean "m2.small"?`, func(w *world, _ *Provider) { w.env.VM("db").Flavor = "m2.smal" }},
 		{"vm/db", `Did you mean "Ubuntu Noble 24.04"?`, func(w *world, _ *Provider) { w.env.VM("db").Image = "Ubuntu Nobel 24.04" }},
 		{"network/shop", `Did you mean "ext-net"?`, func(w *world, _ *Provider) { w.env.Cloud.ExternalNetwork = "extnet" }},
-		{"network/shop", "cannot change while VMs are on it", func(w *world, _ *Provider) { w.env.Cloud.CIDR = netip.MustParsePrefix("10.0.0.0/16") }},
+		{"network/shop", "cannot change while VMs are on it", func(w *world, _ *Provider) {
+			w.env.Cloud.CIDR = netip.MustParsePrefix("10.0.0.0/16")
+		}},
 		{"vm/db", "type of storage", func(w *world, _ *Provider) { w.env.VM("db").Flavor = "l1.large" }},
 		{"vm/db", "cannot shrink the root disk", func(w *world, _ *Provider) { w.env.VM("db").Flavor = "SCS-1V-2" }},
 		{"vm/db", "(l1.tiny) cannot be resized", func(w *world, _ *Provider) {
@@ -56,10 +58,12 @@ func TestObstacles(t *testing.T) {
 		}},
 		{"ip/db", "orca import --env prod ip/db", func(w *world, p *Provider) {
 			w.env.VM("db").PublicIP = true
-			w.must(floatingips.Create(ctx, p.api.neutron, floatingips.CreateOpts{FloatingNetworkID: p.externalID(), PortID: p.found.port("db").ID}).Err)
+			opts := floatingips.CreateOpts{FloatingNetworkID: p.externalID(), PortID: p.found.port("db").ID}
+			w.must(floatingips.Create(ctx, p.api.neutron, opts).Err)
 		}},
 		{"volume/db/data", "two objects carry its mark", func(w *world, p *Provider) {
-			w.must(volumes.Create(ctx, p.api.cinder, volumes.CreateOpts{Size: 2, Metadata: p.found.volumes.ours["volume/db/data"].Metadata}, nil).Err)
+			opts := volumes.CreateOpts{Size: 2, Metadata: p.found.volumes.ours["volume/db/data"].Metadata}
+			w.must(volumes.Create(ctx, p.api.cinder, opts, nil).Err)
 		}},
 		{"volume/db/data", `attached to server "shop-edge"`, func(w *world, p *Provider) {
 			v := p.found.volumes.ours["volume/db/data"]
@@ -69,7 +73,8 @@ func TestObstacles(t *testing.T) {
 		{"firewall/db", `a rule of security group "theirs"`, func(w *world, p *Provider) {
 			g, err := groups.Create(ctx, p.api.neutron, groups.CreateOpts{Name: "theirs"}).Extract()
 			w.must(err)
-			w.must(rules.Create(ctx, p.api.neutron, rules.CreateOpts{SecGroupID: g.ID, Direction: "ingress", EtherType: "IPv4", RemoteGroupID: p.found.group("db").ID}).Err)
+			opts := rules.CreateOpts{SecGroupID: g.ID, Direction: "ingress", EtherType: "IPv4", RemoteGroupID: p.found.group("db").ID}
+			w.must(rules.Create(ctx, p.api.neutron, opts).Err)
 			w.env.VMs, w.options.Prune = nil, true
 		}},
 	} {

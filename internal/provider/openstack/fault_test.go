@@ -36,13 +36,15 @@ func (w *world) killAfter(n int) bool {
 	p := w.read()
 	var sent atomic.Int64
 	w.intercept = func(r *http.Request, next roundTrip) (*http.Response, error) {
-		if sent.Add(1) > int64(n) {
+		nth := sent.Add(1)
+		if nth > int64(n) {
 			return nil, errors.New("killed")
 		}
 		return next(r)
 	}
 	err := w.execute(p, p.Diff())
-	if w.intercept = nil; err != nil {
+	w.intercept = nil
+	if err != nil {
 		w.fails(err, "killed")
 	}
 	return err != nil
@@ -78,7 +80,8 @@ func eachEdit(t *testing.T, test func(t *testing.T, start func() *world, want ma
 			t.Parallel()
 			start := func() *world {
 				w := simulate(t)
-				if w.declare(db(), edge()); edit != nil {
+				w.declare(db(), edge())
+				if edit != nil {
 					w.must(w.try())
 					edit(w)
 				}
@@ -117,7 +120,9 @@ func TestRootVolumeEditedDuringBuild(t *testing.T) {
 	for n := 1; ; n++ {
 		w := simulate(t)
 		w.declare(machine("a", 10))
-		if w.env.VMs[0].RootGB = 5; !w.killAfter(n) {
+		w.env.VMs[0].RootGB = 5
+		killed := w.killAfter(n)
+		if !killed {
 			break
 		}
 		w.env.VMs[0].RootGB = 6
@@ -252,7 +257,8 @@ func drawVMs(t *rapid.T, sizes map[string]int) []resource.VM {
 		vm := machine(name, 10*i+rapid.IntRange(2, 3).Draw(t, "host"))
 		vm.Master, vm.PublicIP = name == "b", rapid.Bool().Draw(t, "public")
 		vm.Flavor = rapid.SampledFrom([]string{"m2.tiny", "m2.small"}).Draw(t, "flavor")
-		vm.Image = rapid.SampledFrom([]string{"Ubuntu Noble 24.04", "Ubuntu Noble 24.04 (2025-09-01)", "Ubuntu Jammy 22.04"}).Draw(t, "image")
+		images := []string{"Ubuntu Noble 24.04", "Ubuntu Noble 24.04 (2025-09-01)", "Ubuntu Jammy 22.04"}
+		vm.Image = rapid.SampledFrom(images).Draw(t, "image")
 		vm.RootGB = rapid.SampledFrom([]int{0, 0, 0, 5}).Draw(t, "root_gb")
 		for _, volume := range []string{"x", "y"} {
 			if rapid.Bool().Draw(t, "volume") {
@@ -313,7 +319,8 @@ func TestAnyEditDriftAndKillConverges(t *testing.T) {
 				w.drift(t)
 			}
 			// After a kill, the tree may be edited again before the next run.
-			if w.killAfter(rapid.IntRange(0, 60).Draw(t, "kill")); rapid.Bool().Draw(t, "finish") {
+			w.killAfter(rapid.IntRange(0, 60).Draw(t, "kill"))
+			if rapid.Bool().Draw(t, "finish") {
 				w.converge()
 			}
 		}

@@ -257,7 +257,8 @@ func (p *Provider) applyFirewall(ctx context.Context, vm *resource.VM) (err erro
 	a, g := resource.KindFirewall.Address(vm.Name), p.found.group(vm.Name)
 	if g == nil {
 		opts := groups.CreateOpts{Name: p.name(a), Description: p.mark(a)}
-		if g, err = p.api.groups.create(ctx, a, groups.Create(ctx, p.api.neutron, opts).Result); err != nil {
+		g, err = p.api.groups.create(ctx, a, groups.Create(ctx, p.api.neutron, opts).Result)
+		if err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,8 @@ type importer struct {
 // and volumes, and a network with its subnet and router.
 func (p *Provider) Claim(ctx context.Context, a resource.Address, id string) (_ []resource.Notice, err error) {
 	if p.catalog == nil {
-		if p.catalog, err = p.api.catalog(ctx); err != nil {
+		p.catalog, err = p.api.catalog(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,7 +63,9 @@ func (p *Provider) Claim(ctx context.Context, a resource.Address, id string) (_ 
 
 // take claims the one object with that id or name. Without either it looks for
 // one that is ours already, then for our name, then by each guess in turn.
-func take[T marked, P editable[T]](im *importer, c *collection[T], l listing[T], a resource.Address, id string, guesses ...func(*T) bool) (*T, error) {
+func take[T marked, P editable[T]](
+	im *importer, c *collection[T], l listing[T], a resource.Address, id string, guesses ...func(*T) bool,
+) (*T, error) {
 	named := func(name string) func(*T) bool {
 		return func(o *T) bool { return (*o).id() == name || (*o).base().Name == name }
 	}
@@ -82,10 +85,12 @@ func take[T marked, P editable[T]](im *importer, c *collection[T], l listing[T],
 		if len(fit) == 1 {
 			return fit[0], adopt(im, c, l, P(fit[0]), a)
 		} else if len(fit) > 1 {
-			return nil, resource.Hint(fmt.Errorf("more than one %s could be %s", noun, a), "Give the ID of one: "+strings.Join(ids, ", ")+".")
+			hint := "Give the ID of one: " + strings.Join(ids, ", ") + "."
+			return nil, resource.Hint(fmt.Errorf("more than one %s could be %s", noun, a), hint)
 		}
 	}
-	return nil, resource.Hint(fmt.Errorf("the project has no %s that fits %s", noun, cmp.Or(id, string(a))), "Give its ID or its name after the address.")
+	err := fmt.Errorf("the project has no %s that fits %s", noun, cmp.Or(id, string(a)))
+	return nil, resource.Hint(err, "Give its ID or its name after the address.")
 }
 
 // editable is a pointer to a type that embeds object.
@@ -199,7 +204,8 @@ func (im *importer) volumes(vm *resource.VM, s *server) error {
 		open := slices.DeleteFunc(slices.Clone(vm.Volumes), func(want resource.Volume) bool { return l.ours[address(want)] != nil })
 		for _, want := range open {
 			fit := slices.DeleteFunc(slices.Clone(disks), func(v *volume) bool { return !fits(v, want) })
-			if len(fit) != 1 || slices.ContainsFunc(open, func(other resource.Volume) bool { return other != want && fits(fit[0], other) }) {
+			rival := func(other resource.Volume) bool { return other != want && fits(fit[0], other) }
+			if len(fit) != 1 || slices.ContainsFunc(open, rival) {
 				continue
 			}
 			if err := adopt(im, im.api.volumes, l, fit[0], address(want)); err != nil {
@@ -209,7 +215,8 @@ func (im *importer) volumes(vm *resource.VM, s *server) error {
 		}
 	}
 	for _, v := range disks {
-		im.Noticef("", "volume %q (%s) matches no single volume of the tree and is left alone; `orca import` takes volume/%s/NAME and an ID", v.Name, v.ID, vm.Name)
+		im.Noticef("", "volume %q (%s) matches no single volume of the tree and is left alone; "+
+			"`orca import` takes volume/%s/NAME and an ID", v.Name, v.ID, vm.Name)
 	}
 	return nil
 }
@@ -222,9 +229,11 @@ func (p *Provider) Mark(ctx context.Context) error {
 		var answer struct{} // anything but JSON is an error
 		opts := &gophercloud.RequestOpts{OkCodes: []int{200}}
 		if c.key != "" {
-			_, err = c.service.Put(ctx, c.url, map[string]map[string]string{c.key: {"description": c.marks[markKey]}}, &answer, opts) //nolint:bodyclose // gophercloud closes it
+			body := map[string]map[string]string{c.key: {"description": c.marks[markKey]}}
+			_, err = c.service.Put(ctx, c.url, body, &answer, opts) //nolint:bodyclose // gophercloud closes it
 		} else {
-			_, err = c.service.Post(ctx, c.url+"/metadata", map[string]map[string]string{"metadata": c.marks}, &answer, opts) //nolint:bodyclose // gophercloud closes it
+			body := map[string]map[string]string{"metadata": c.marks}
+			_, err = c.service.Post(ctx, c.url+"/metadata", body, &answer, opts) //nolint:bodyclose // gophercloud closes it
 		}
 		if err != nil {
 			return explain(err)

@@ -98,7 +98,8 @@ func (a *api) inventory(ctx context.Context) (*inventory, error) {
 	g.Go(func() (err error) {
 		// A service has Keystone check a new token once for each request that it
 		// gets before the first check is done. So one list goes ahead of the others.
-		if inv.networks, err = a.networks.list(ctx); err != nil {
+		inv.networks, err = a.networks.list(ctx)
+		if err != nil {
 			return err
 		}
 		g.Go(func() (err error) { inv.subnets, err = a.subnets.list(ctx); return err })

@@ -106,7 +106,10 @@ func (p *Provider) Finish(ctx context.Context) error {
 	a := p.api
 	var looks errgroup.Group
 	var doubled atomic.Bool
-	for _, look := range []func(context.Context) (bool, error){a.networks.doubled, a.subnets.doubled, a.routers.doubled, a.groups.doubled, a.volumes.doubled} {
+	checks := []func(context.Context) (bool, error){
+		a.networks.doubled, a.subnets.doubled, a.routers.doubled, a.groups.doubled, a.volumes.doubled,
+	}
+	for _, look := range checks {
 		looks.Go(func() error {
 			found, err := look(ctx)
 			doubled.CompareAndSwap(false, found)
@@ -135,7 +138,8 @@ func (c *collection[T]) doubled(ctx context.Context) (bool, error) {
 func (p *Provider) removeSpares(ctx context.Context, inv *inventory, at func(resource.Address) bool) (err error) {
 	each := func(spares []object, remove func(context.Context, string) error) {
 		for _, o := range spares {
-			if at(o.mark().address) {
+			address := o.mark().address
+			if at(address) {
 				err = errors.Join(err, remove(ctx, o.ID))
 			}
 		}

@@ -23,7 +23,8 @@ func (w *world) killDuring(n int) (late *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		if r.Method != http.MethodGet {
-			if n--; n == 0 {
+			n--
+			if n == 0 {
 				late = r
 			}
 		}
@@ -39,7 +40,8 @@ func (w *world) killDuring(n int) (late *http.Request) {
 
 // land has the cloud carry out a request whose answer nobody awaits.
 func (w *world) land(r *http.Request) {
-	if r = r.Clone(context.Background()); r.GetBody != nil {
+	r = r.Clone(context.Background())
+	if r.GetBody != nil {
 		r.Body, _ = r.GetBody()
 	}
 	if resp, err := w.transport.RoundTrip(r); err == nil {
@@ -109,7 +111,8 @@ func TestOnlyAVolumeThatWasNeverUsedIsASpare(t *testing.T) {
 	const a = "volume/db/data"
 	copyOf := func(w *world, p *Provider) *volume {
 		v := p.found.volumes.ours[a]
-		made, err := volumes.Create(t.Context(), p.api.cinder, volumes.CreateOpts{Name: v.Name, Size: v.Size, Metadata: v.Metadata}, nil).Extract()
+		opts := volumes.CreateOpts{Name: v.Name, Size: v.Size, Metadata: v.Metadata}
+		made, err := volumes.Create(t.Context(), p.api.cinder, opts, nil).Extract()
 		w.must(err)
 		v, err = p.awaitVolume(t.Context(), made.ID, (*volume).free)
 		w.must(err)
@@ -136,7 +139,8 @@ func TestOnlyAVolumeThatWasNeverUsedIsASpare(t *testing.T) {
 	w.must(p.attach(t.Context(), s, used, quiet))
 	w.sim.Pass(time.Hour)
 	w.must(p.detach(t.Context(), s, used, quiet))
-	if _, p = w.expect("update " + a); len(p.found.volumes.all) != 1 || p.found.volumes.all[0].ID != used.ID {
+	_, p = w.expect("update " + a)
+	if len(p.found.volumes.all) != 1 || p.found.volumes.all[0].ID != used.ID {
 		t.Errorf("want only %s, got %+v", used.ID, p.found.volumes.all)
 	}
 

@@ -179,7 +179,8 @@ func (c *credentials) check() error {
 	needsUser := a.UserID == "" && (password || c.application() && a.ApplicationCredentialID == "")
 	switch {
 	case a.IdentityEndpoint == "":
-		return missing("OS_AUTH_URL", "auth.auth_url", ": set the OS_* variables, or name an entry of clouds.yaml in OS_CLOUD or [cloud] name")
+		advice := ": set the OS_* variables, or name an entry of clouds.yaml in OS_CLOUD or [cloud] name"
+		return missing("OS_AUTH_URL", "auth.auth_url", advice)
 	case c.endpoint.Region == "":
 		return missing("OS_REGION_NAME", "region_name", ": one login serves several regions, so choose one")
 	case c.application() && a.ApplicationCredentialSecret == "":

@@ -241,7 +241,8 @@ func (p *Provider) ensureSubnet(ctx context.Context, n *network, s *subnet) (_ *
 	a := p.networkAddress()
 	if n == nil {
 		opts := networks.CreateOpts{Name: p.name(a), Description: p.mark(a)}
-		if n, err = p.api.networks.create(ctx, a, networks.Create(ctx, p.api.neutron, opts).Result); err != nil {
+		n, err = p.api.networks.create(ctx, a, networks.Create(ctx, p.api.neutron, opts).Result)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -278,7 +279,8 @@ func pool(cidr netip.Prefix, vms []resource.VM) []subnets.AllocationPool {
 			length = 0
 			continue
 		}
-		if length++; length == 1 {
+		length++
+		if length == 1 {
 			first = ip
 		}
 		if length > longest {

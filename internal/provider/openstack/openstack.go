@@ -149,11 +149,14 @@ func (p *Provider) describe(vm string) resource.Server {
 
 func (p *Provider) read(ctx context.Context) (err error) {
 	p.catalog, p.machines = nil, map[string]*sync.Mutex{}
-	p.toReplace = slices.DeleteFunc(slices.Clone(p.run.Options.Replace), func(a resource.Address) bool { return slices.Contains(p.built, a) })
-	if p.api, err = login(ctx, p.cfg, p.run.Env.Cloud.Name, p.run.Env.Cluster); err != nil {
+	built := func(a resource.Address) bool { return slices.Contains(p.built, a) }
+	p.toReplace = slices.DeleteFunc(slices.Clone(p.run.Options.Replace), built)
+	p.api, err = login(ctx, p.cfg, p.run.Env.Cloud.Name, p.run.Env.Cluster)
+	if err != nil {
 		return err
 	}
-	if p.found, err = p.api.inventory(ctx); err != nil {
+	p.found, err = p.api.inventory(ctx)
+	if err != nil {
 		return err
 	}
 	if len(p.Diff().Changes) > 0 {

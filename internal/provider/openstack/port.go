@@ -173,7 +173,8 @@ func (p *Provider) swaps(vm *resource.VM) bool {
 		if holder == nil || !p.found.ports.owns(holder) {
 			return false
 		}
-		if at = p.run.Env.VM(vmOf(holder.mark().address)); at == nil || at == vm {
+		at = p.run.Env.VM(vmOf(holder.mark().address))
+		if at == nil || at == vm {
 			return at == vm
 		}
 	}
@@ -200,11 +201,13 @@ func (p *Provider) applyPort(ctx context.Context, vm *resource.VM, progress func
 	}
 
 	defer p.lockServer(vm.Name)()
-	if host, err = p.wake(ctx, host.ID, progress); err != nil {
+	host, err = p.wake(ctx, host.ID, progress)
+	if err != nil {
 		return err
 	}
 	// A server that was still being built may have taken the port meanwhile.
-	if port, err = p.api.ports.get(ctx, port.ID); err != nil {
+	port, err = p.api.ports.get(ctx, port.ID)
+	if err != nil {
 		return err
 	}
 	if port.DeviceID == host.ID && port.has(vm.PrivateIP) {

@@ -20,7 +20,8 @@ func (p *Provider) updateServer(ctx context.Context, vm *resource.VM, id string,
 		return err
 	}
 	if s.Flavor.Name != vm.Flavor {
-		if s, err = p.resize(ctx, s, vm.Flavor, progress); err != nil {
+		s, err = p.resize(ctx, s, vm.Flavor, progress)
+		if err != nil {
 			return err
 		}
 	}
@@ -108,9 +109,10 @@ func (p *Provider) resize(ctx context.Context, s *server, flavor string, progres
 		return nil, explain(err)
 	}
 	// A resize that finds no host ends like one that worked, with no fault.
-	if s, err = p.settle(ctx, s.ID, progress); err == nil && s.Flavor.Name != flavor {
-		return nil, fmt.Errorf("the resize to %s failed and the server is still %s, probably because no host has room: see `openstack server event list %s`",
-			flavor, s.Flavor.Name, s.ID)
+	s, err = p.settle(ctx, s.ID, progress)
+	if err == nil && s.Flavor.Name != flavor {
+		return nil, fmt.Errorf("the resize to %s failed and the server is still %s, "+
+			"probably because no host has room: see `openstack server event list %s`", flavor, s.Flavor.Name, s.ID)
 	}
 	return s, err
 }
@@ -123,7 +125,8 @@ func (p *Provider) whileStopped(ctx context.Context, vm *resource.VM, s *server,
 		if err := servers.Stop(ctx, p.api.nova, s.ID).Err; err != nil {
 			return explain(err)
 		}
-		if s, err = p.reach(ctx, s.ID, "SHUTOFF", progress); err != nil {
+		s, err = p.reach(ctx, s.ID, "SHUTOFF", progress)
+		if err != nil {
 			return err
 		}
 	} else if !p.found.server(vm.Name).up() {

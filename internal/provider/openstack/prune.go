@@ -22,7 +22,8 @@ func (d *planner) diffSurplus() {
 			d.out.Noticef(a, "is not in the tree, and stays; --prune removes it with its data")
 		case !noticed[name]:
 			noticed[name] = true
-			d.out.Noticef(resource.KindVM.Address(name), "is not in the tree, and stays with its addresses and firewall; --prune removes it")
+			vm := resource.KindVM.Address(name)
+			d.out.Noticef(vm, "is not in the tree, and stays with its addresses and firewall; --prune removes it")
 		}
 	}
 }

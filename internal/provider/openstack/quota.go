@@ -119,8 +119,9 @@ func (d *planner) checkQuota() {
 	}
 	for _, q := range slices.Sorted(maps.Keys(total)) {
 		if u := d.catalog.quotas[q]; total[q] > 0 && u.Limit >= 0 && u.Used+total[q] > u.Limit {
-			d.out.Block("", fmt.Sprintf("the project's quota of %d %s does not suffice: %d in use, and the plan needs %d more", u.Limit, q, u.Used, total[q]),
-				"Free some first, or ask the cloud's operator for more.")
+			why := fmt.Sprintf("the project's quota of %d %s does not suffice: %d in use, and the plan needs %d more",
+				u.Limit, q, u.Used, total[q])
+			d.out.Block("", why, "Free some first, or ask the cloud's operator for more.")
 		}
 	}
 }

@@ -28,7 +28,8 @@ func (r *refusal) Error() string {
 // Is takes for a conflict all that the cloud says when an object is not in the
 // state that a request needs. Cinder, and Neutron at times, say it with 400.
 func (r *refusal) Is(target error) bool {
-	return target == resource.ErrConflict && slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusConflict}, r.status)
+	conflicts := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusConflict}
+	return target == resource.ErrConflict && slices.Contains(conflicts, r.status)
 }
 
 // explain replaces gophercloud's errors that quote a whole answer.
@@ -43,7 +44,7 @@ func explain(err error) error {
 	r := &refusal{request: answer.Method + " " + answer.URL, status: answer.Actual}
 	// Each service wraps its message in one key, whose name varies.
 	var faults map[string]struct{ Message string }
-	if json.Unmarshal(answer.Body, &faults) == nil {
+	if err := json.Unmarshal(answer.Body, &faults); err == nil {
 		for _, fault := range faults {
 			r.message += discreet(fault.Message)
 		}

@@ -188,7 +188,8 @@ func (d *planner) compareServer(c *resource.Change, vm *resource.VM, s *server) 
 	switch {
 	case s.up():
 	case s.Status == "RESCUE":
-		d.out.Block(c.Address, "the server is in rescue mode", fmt.Sprintf("When the work on it is done, run `openstack server unrescue %s`.", s.ID))
+		hint := fmt.Sprintf("When the work on it is done, run `openstack server unrescue %s`.", s.ID)
+		d.out.Block(c.Address, "the server is in rescue mode", hint)
 	case s.Status == "VERIFY_RESIZE":
 		because(c, "a resize waits to be confirmed")
 	case s.Task != "":
@@ -210,14 +211,16 @@ func (d *planner) compareServer(c *resource.Change, vm *resource.VM, s *server) 
 	was, built := s.Metadata[cloudInitKey]
 	// With SSH the mounts are kept up to date on the host, which also tells what the keys were.
 	if built && was != boot.digest() && !hasKeys(d.run.Facts.UserData(vm.Name), boot.keys) {
-		d.out.Noticef(c.Address, "was built with other SSH keys or mounts, and cloud-init runs only once; change them on the VM, or rebuild it with --replace %s", c.Address)
+		d.out.Noticef(c.Address, "was built with other SSH keys or mounts, and cloud-init runs only once; "+
+			"change them on the VM, or rebuild it with --replace %s", c.Address)
 	}
 }
 
 // usedByServer blocks a port or volume that a server other than its VM's has.
 func (d *planner) usedByServer(a resource.Address, s *server) {
 	what := fmt.Sprintf("%s is attached to server %q (%s)", a, s.Name, s.ID)
-	if s.mark() == (mark{}) && d.found.server(vmOf(a)) == nil {
+	unmarked := s.mark() == (mark{})
+	if unmarked && d.found.server(vmOf(a)) == nil {
 		d.inTheWay(resource.KindVM.Address(vmOf(a)), what)
 	}
 	d.out.Block(a, what, "Detach it from that server.")

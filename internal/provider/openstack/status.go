@@ -13,7 +13,8 @@ func (p *Provider) Servers() []resource.VMStatus {
 	var all []resource.VMStatus
 	for _, a := range p.found.servers.addresses() {
 		s := p.found.servers.ours[a]
-		status := resource.VMStatus{Name: a.Name(), State: s.Status, Flavor: s.Flavor.Name, Memory: resource.Memory(s.Flavor.RAM) * resource.MiB}
+		memory := resource.Memory(s.Flavor.RAM) * resource.MiB
+		status := resource.VMStatus{Name: a.Name(), State: s.Status, Flavor: s.Flavor.Name, Memory: memory}
 		if s.Status == "ERROR" {
 			status.Fault = discreet(s.Fault.Message)
 		}

@@ -89,7 +89,8 @@ func TestSuiteDrift(t *testing.T) {
 
 	t.Log("what a killed run has made too is removed")
 	w.intercept = func(r *http.Request, next roundTrip) (*http.Response, error) {
-		if r.Method == http.MethodPost && slices.Contains([]string{"networks", "routers", "security-groups", "volumes"}, path.Base(r.URL.Path)) {
+		collections := []string{"networks", "routers", "security-groups", "volumes"}
+		if r.Method == http.MethodPost && slices.Contains(collections, path.Base(r.URL.Path)) {
 			w.land(r)
 		}
 		return next(r)
@@ -111,13 +112,16 @@ func TestSuiteDrift(t *testing.T) {
 	}).Err)
 	w.must(p.associate(ctx, p.found.ip("edge").ID, "", ""))
 	w.must(routers.Update(ctx, p.api.neutron, p.topology().Router.ID, routers.UpdateOpts{GatewayInfo: &routers.GatewayInfo{}}).Err)
-	w.must(routers.RemoveInterface(ctx, p.api.neutron, p.topology().Router.ID, routers.RemoveInterfaceOpts{SubnetID: p.topology().Subnet.ID}).Err)
+	subnet := routers.RemoveInterfaceOpts{SubnetID: p.topology().Subnet.ID}
+	w.must(routers.RemoveInterface(ctx, p.api.neutron, p.topology().Router.ID, subnet).Err)
 	w.must(ports.Update(ctx, p.api.neutron, p.found.port("edge").ID, portsecurity.PortUpdateOptsExt{
 		UpdateOptsBuilder: ports.UpdateOpts{SecurityGroups: &[]string{}}, PortSecurityEnabled: new(false),
 	}).Err)
 	diff, p := w.expect("update network", "update firewall/edge", "update port/edge", "update ip/edge")
 	w.equal(fields(diff, "firewall/edge"), []string{
-		"allow: -> tcp 443 from 0.0.0.0/0 # vms/x.toml:1", "allow: -> outbound any to ::/0", "allow: tcp 22 from 0.0.0.0/0 -> # added by hand",
+		"allow: -> tcp 443 from 0.0.0.0/0 # vms/x.toml:1",
+		"allow: -> outbound any to ::/0",
+		"allow: tcp 22 from 0.0.0.0/0 -> # added by hand",
 	})
 	onRules := slices.DeleteFunc(w.events, func(e string) bool { return !strings.Contains(e, "security-group-rules") })
 	if len(onRules) != 2 || !strings.HasPrefix(onRules[0], "POST") {

@@ -142,7 +142,8 @@ func (p *Provider) applyVolume(ctx context.Context, vm *resource.VM, c resource.
 	host := p.host(vm)
 	if host != nil {
 		defer p.lockServer(vm.Name)()
-		if host, err = p.wake(ctx, host.ID, progress); err != nil {
+		host, err = p.wake(ctx, host.ID, progress)
+		if err != nil {
 			return err
 		}
 	}
@@ -241,7 +242,8 @@ func (p *Provider) release(ctx context.Context, vm, id string, progress func(str
 	defer p.lockServer(vm)()
 	s := p.found.server(vm)
 	if s != nil {
-		if s, err = p.wake(ctx, s.ID, progress); unlessGone(err) != nil {
+		s, err = p.wake(ctx, s.ID, progress)
+		if unlessGone(err) != nil {
 			return err
 		}
 	}

@@ -52,7 +52,10 @@ func simulate(t tester) *world {
 		sim.ServeHTTP(answer, r)
 		return answer.Result(), nil
 	}
-	return &world{t: t, sim: sim, vars: sim.Env("http://127.0.0.1"), transport: roundTrip(serve), poll: time.Nanosecond, env: environment("shop")}
+	return &world{
+		t: t, sim: sim, vars: sim.Env("http://127.0.0.1"),
+		transport: roundTrip(serve), poll: time.Nanosecond, env: environment("shop"),
+	}
 }
 
 func environment(cluster string) *resource.Environment {
@@ -176,7 +179,8 @@ func (w *world) execute(p *Provider, diff resource.Diff) error {
 		}
 		r := <-results
 		running--
-		if pending[r.address] = r.err != nil; r.err != nil {
+		pending[r.address] = r.err != nil
+		if r.err != nil {
 			failed = errors.Join(failed, fmt.Errorf("%s: %w", r.address, r.err))
 		}
 	}
@@ -210,7 +214,8 @@ func (w *world) converge() (resource.Diff, *Provider) {
 		w.t.Fatalf("after %q, the plan is %q with obstacles %+v", summary(diff), summary(left), left.Obstacles)
 	}
 	for _, vm := range w.env.VMs {
-		if after.run.Facts.VMState(vm.Name) != resource.Up || p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name) && vm.PublicIP {
+		untold := vm.PublicIP && p.run.Facts.PublicIP(vm.Name) != after.run.Facts.PublicIP(vm.Name)
+		if after.run.Facts.VMState(vm.Name) != resource.Up || untold {
 			w.t.Fatalf("%s is down, or its public address was not told", vm.Name)
 		}
 	}
@@ -241,7 +246,8 @@ func (w *world) destroy() {
 	w.env.VMs, w.options, w.intercept = nil, resource.Options{Prune: true}, nil
 	_, after := w.converge()
 	for _, o := range everything(after.found) {
-		if o.mark().cluster == w.env.Cluster {
+		owner := o.mark().cluster
+		if owner == w.env.Cluster {
 			w.t.Fatalf("%+v is left", o)
 		}
 	}
@@ -292,7 +298,8 @@ func fields(diff resource.Diff, a resource.Address) []string {
 		if f.Old != nil {
 			line += " " + *f.Old
 		}
-		if line += " ->"; f.New != nil {
+		line += " ->"
+		if f.New != nil {
 			line += " " + *f.New
 		}
 		if f.Note != "" {

@@ -54,7 +54,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	req.URL.Path = t.prefix + req.URL.Path
 	resp, err := t.next.RoundTrip(req)
-	if err == nil && req.Method == http.MethodPatch && resp.StatusCode < http.StatusMultipleChoices && resp.StatusCode != http.StatusNoContent {
+	oddSuccess := err == nil && resp.StatusCode < http.StatusMultipleChoices && resp.StatusCode != http.StatusNoContent
+	if req.Method == http.MethodPatch && oddSuccess {
 		resp.Body.Close()
 		return nil, fmt.Errorf("the answer is %s, where PowerDNS gives 204", resp.Status)
 	}
@@ -68,7 +69,8 @@ func zoneID(name string) string { return strings.ReplaceAll(name, "/", "=2F") }
 // It never filters by name, as the server then leaves out disabled records.
 func (c *client) zone(ctx context.Context, name string) (live *liveZone, err error) {
 	if c.api == nil {
-		return nil, errors.New("PDNS_API_URL is not an http or https URL\nSet it to the address of the PowerDNS web server, with its scheme and port")
+		return nil, errors.New("PDNS_API_URL is not an http or https URL\n" +
+			"Set it to the address of the PowerDNS web server, with its scheme and port")
 	}
 	z, err := c.api.Zones.Get(ctx, zoneID(name))
 	switch {

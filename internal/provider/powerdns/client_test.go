@@ -21,7 +21,10 @@ func (f *fixture) answer(method string, status int, body string) {
 		if strings.HasPrefix(body, "{") {
 			header.Set("Content-Type", "application/json")
 		}
-		return &http.Response{StatusCode: status, Status: http.StatusText(status), Header: header, Body: io.NopCloser(strings.NewReader(body))}
+		return &http.Response{
+			StatusCode: status, Status: http.StatusText(status), Header: header,
+			Body: io.NopCloser(strings.NewReader(body)),
+		}
 	}
 }
 

@@ -60,8 +60,11 @@ type zoneDiff struct {
 }
 
 func (d *zoneDiff) compare() {
-	if d.live == nil && !d.createZone() {
-		return
+	if d.live == nil {
+		planned := d.createZone()
+		if !planned {
+			return
+		}
 	}
 	first, leaving := len(d.out.Changes), map[resource.Address]liveSet{}
 	for _, set := range d.live.sets() {
@@ -113,8 +116,8 @@ func (d *zoneDiff) add(existing liveSet, c resource.Change) {
 		c.Needs = append(c.Needs, resource.KindZone.Address(d.zone.Name))
 	}
 	if d.live.secondary {
-		d.out.Block(c.Address, fmt.Sprintf("zone %s is a secondary on this server, so its next transfer would undo the change", d.zone.Name),
-			"Set PDNS_API_URL to the zone's primary server.")
+		why := fmt.Sprintf("zone %s is a secondary on this server, so its next transfer would undo the change", d.zone.Name)
+		d.out.Block(c.Address, why, "Set PDNS_API_URL to the zone's primary server.")
 	}
 	d.out.Add(c)
 }
@@ -183,8 +186,9 @@ func (d *zoneDiff) makeRoom(set resource.RecordSet, c *resource.Change) bool {
 			d.blockedBy(rival, set)
 			return false
 		case !going:
+			cause := cmp.Or(set.Cause, "the tree")
 			d.out.Block(address, fmt.Sprintf("it cannot share its name with %s, which stays", other),
-				fmt.Sprintf("Remove what needs that record set (--prune removes a service that the tree lacks), or change %s.", cmp.Or(set.Cause, "the tree")))
+				fmt.Sprintf("Remove what needs that record set (--prune removes a service that the tree lacks), or change %s.", cause))
 			return false
 		case !d.run.Options.Selects(other):
 			d.out.Block(address, fmt.Sprintf("it cannot share its name with %s, whose deletion this run leaves out", other),

@@ -187,7 +187,8 @@ func (f *fixture) absolute(name string) string {
 // edit replaces what the rrset gives of a record set, by hand.
 func (f *fixture) edit(name, typ string, rrset pdns.RRset) {
 	f.Helper()
-	rrset.Name, rrset.Type, rrset.TTL, rrset.ChangeType = new(f.absolute(name)), new(pdns.RRType(typ)), new(uint32(3600)), new(pdns.ChangeTypeReplace)
+	rrset.Name, rrset.Type = new(f.absolute(name)), new(pdns.RRType(typ))
+	rrset.TTL, rrset.ChangeType = new(uint32(3600)), new(pdns.ChangeTypeReplace)
 	f.must(f.hand.Records.Patch(f.Context(), f.zone, &pdns.RRsets{Sets: []pdns.RRset{rrset}}))
 }
 

@@ -30,7 +30,8 @@ func (p *Provider) Claim(_ context.Context, a resource.Address, _ string) ([]res
 			if len(set.records) == 0 || address != a && (!whole || !wanted || set.owner.cluster != "") {
 				continue
 			}
-			if found = true; set.owner.cluster == p.run.Env.Cluster {
+			found = true
+			if set.owner.cluster == p.run.Env.Cluster {
 				continue
 			} else if set.owner.cluster != "" {
 				return nil, fmt.Errorf("%s %s", address, set.whose())
@@ -45,7 +46,8 @@ func (p *Provider) Claim(_ context.Context, a resource.Address, _ string) ([]res
 		}
 	}
 	if !found {
-		return nil, resource.Hint(fmt.Errorf("%s is in none of this environment's zones on the server", a), "Write it as dns/NAME/TYPE, and list its zone under [dns.zone].")
+		err := fmt.Errorf("%s is in none of this environment's zones on the server", a)
+		return nil, resource.Hint(err, "Write it as dns/NAME/TYPE, and list its zone under [dns.zone].")
 	}
 	return claimed.Notices, nil
 }

@@ -52,7 +52,8 @@ func markOf(comments []pdns.Comment) mark {
 			marks = append(marks, parseMark(*c.Content))
 		}
 	}
-	switch marks = slices.Compact(marks); len(marks) {
+	marks = slices.Compact(marks)
+	switch len(marks) {
 	case 0:
 		return mark{}
 	case 1:

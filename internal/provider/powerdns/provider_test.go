@@ -54,7 +54,8 @@ large     TXT   "` + strings.Repeat("x", 63000) + `"
 
 func TestEveryTypeComesClean(t *testing.T) {
 	f := newFixture(t, connect(t))
-	run := f.run("prod", everyType+"Bücher CNAME straße.example.\n@ ALIAS example.net.\nlua LUA A \"'192.0.2.1'\"\n@ CDS 0 0 0 00\n@ CDNSKEY 0 3 0 AA==")
+	unusual := "Bücher CNAME straße.example.\n@ ALIAS example.net.\nlua LUA A \"'192.0.2.1'\"\n@ CDS 0 0 0 00\n@ CDNSKEY 0 3 0 AA=="
+	run := f.run("prod", everyType+unusual)
 	f.apply(run)
 	if want := []string{"GET", "GET", "GET", "GET", "POST", "GET", "PATCH", "GET"}; !slices.Equal(f.methods, want) {
 		t.Errorf("plan, apply and plan took %v, want %v", f.methods, want)
@@ -81,7 +82,9 @@ func TestNewAddressReachesItsRecord(t *testing.T) {
 func TestTypeChanges(t *testing.T) {
 	f := newFixture(t, connect(t))
 	f.apply(f.run("prod", "www CNAME a."))
-	f.expect(f.apply(f.run("prod", "www A 192.0.2.1")), "delete dns/www.Z/CNAME -ttl=3600 -record=a.", "create dns/www.Z/A +ttl=3600 +record=192.0.2.1")
+	f.expect(f.apply(f.run("prod", "www A 192.0.2.1")),
+		"delete dns/www.Z/CNAME -ttl=3600 -record=a.",
+		"create dns/www.Z/A +ttl=3600 +record=192.0.2.1")
 
 	run := f.run("prod", "www CNAME a.")
 	run.Options.Exclude = []string{"dns/*/A"}

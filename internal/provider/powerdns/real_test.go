@@ -44,7 +44,8 @@ func TestServedBytes(t *testing.T) {
 		wire := make([]byte, dns.MaxMsgSize)
 		n, _ := dns.PackRR(want, wire, 0, nil, false)
 		want, _, _ = dns.UnpackRR(wire[:n], 0)
-		if !slices.ContainsFunc(append(answer.Answer, answer.Ns...), func(got dns.RR) bool { return dns.IsDuplicate(got, want) && got.Header().Ttl == h.Ttl }) {
+		same := func(got dns.RR) bool { return dns.IsDuplicate(got, want) && got.Header().Ttl == h.Ttl }
+		if !slices.ContainsFunc(append(answer.Answer, answer.Ns...), same) {
 			t.Errorf("want %s, got %v", want, answer.Answer)
 		}
 		asked++
