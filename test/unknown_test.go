@@ -268,7 +268,7 @@ func TestHistoryHasLaterRounds(t *testing.T) {
 	w.privateMachine("vm-b", 21, `files."/etc/hello".content = "hello"`)
 	w.must("apply", "--yes")
 	w.equal(w.controller.Host("vm-b").Find("/etc/hello"), "hello")
-	w.expect(w.run("history", "2"), 0, "vm/vm-b", "file/vm-b/etc/hello")
+	w.expect(w.run("history", "2"), 0, "port/vm-b", "file/vm-b/etc/hello")
 	w.converge()
 }
 

@@ -252,6 +252,9 @@ func (p *Provider) declareTakes(c *resource.Change, coming map[resource.Asset]st
 		if was != nil {
 			c.Takes = append(c.Takes, published(was)...)
 		}
+		if behind := p.leadsTo(name); behind != "" {
+			c.Takes = append(c.Takes, resource.WiringOf(behind))
+		}
 		return
 	}
 	calls := p.called(now)
@@ -264,6 +267,10 @@ func (p *Provider) declareTakes(c *resource.Change, coming map[resource.Asset]st
 		return
 	}
 	c.Takes = without(published(was), published(now))
+	leaves := func(domain string) bool { return !slices.Contains(now.Hostnames(), domain) }
+	if now.Behind != "" && (len(c.Takes) > 0 || slices.ContainsFunc(p.services[name].Domains, leaves)) {
+		c.Takes = append(c.Takes, resource.WiringOf(now.Behind))
+	}
 	if was.Node() != now.Node() {
 		c.Takes = append(c.Takes, resource.NameOf(name))
 	}
@@ -276,6 +283,17 @@ func (p *Provider) declareTakes(c *resource.Change, coming map[resource.Asset]st
 			c.Takes = append(c.Takes, resource.WiringOf(target))
 		}
 	}
+}
+
+// leadsTo returns the service that a forwarder is in front of, or "". Without the ledger, its name has to tell.
+func (p *Provider) leadsTo(name string) string {
+	if s := p.running(name); s != nil {
+		return s.Behind
+	}
+	if behind, _, isForwarder := strings.Cut(name, "-ingress"); isForwarder {
+		return behind
+	}
+	return ""
 }
 
 func without(all, some []resource.Asset) []resource.Asset {
