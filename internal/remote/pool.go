@@ -140,6 +140,39 @@ func (p *Pool) Reachable(vm string) bool {
 	return p.run.Facts.VMState(vm) == resource.Up && p.run.Facts.VMState(p.run.Env.SSH.Jump) == resource.Up
 }
 
+// KnockAtFormerAddress returns an ErrUnreachable if a VM that is yet to move does not answer
+// where it is. Its services could then not follow it. Any other outcome gives nil.
+func (p *Pool) KnockAtFormerAddress(ctx context.Context, vm string) error {
+	former, settings := p.run.Facts.Server(vm).Formerly, p.run.Env.SSH
+	address, jump, err := p.Route(vm)
+	if err != nil || !former.IsValid() || jump != "" && !p.Reachable(jump) {
+		return nil //nolint:nilerr // there is no way to tell
+	}
+	if host, _, _ := net.SplitHostPort(address); host == p.run.Env.VM(vm).PrivateIP.String() {
+		address = net.JoinHostPort(former.String(), strconv.Itoa(settings.Port))
+	}
+	dial, err := p.dialerVia(ctx, jump)
+	if err == nil {
+		_, err = p.handshake(ctx, dial, vm, address, nil) // with no key, a refusal is the answer
+	}
+	if !errors.Is(err, ErrUnreachable) {
+		return nil
+	}
+	return fmt.Errorf("SSH to %s: %w", vm, err)
+}
+
+// dialerVia returns the way to dial through a VM, or for "" directly.
+func (p *Pool) dialerVia(ctx context.Context, jump string) (dialer, error) {
+	if jump == "" {
+		return p.cfg.Dial, nil
+	}
+	via, err := p.Conn(ctx, jump)
+	if err != nil {
+		return nil, err
+	}
+	return via.Dial, nil
+}
+
 // Conn returns the connection to a VM.
 func (p *Pool) Conn(ctx context.Context, vm string) (*Conn, error) {
 	if missed := p.run.Facts.Missed(vm); missed.Why != nil && !p.run.Facts.Started(vm) {
@@ -180,13 +213,9 @@ func (p *Pool) connect(ctx context.Context, vm string, s *slot) (*ssh.Client, er
 	if err != nil {
 		return nil, err
 	}
-	dial := p.cfg.Dial
-	if jump != "" {
-		via, err := p.Conn(ctx, jump)
-		if err != nil {
-			return nil, err
-		}
-		dial = via.Dial
+	dial, err := p.dialerVia(ctx, jump)
+	if err != nil {
+		return nil, err
 	}
 	signers, err := p.cfg.Signers()
 	if err != nil {

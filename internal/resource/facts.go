@@ -2,6 +2,7 @@ package resource
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 )
@@ -122,6 +123,8 @@ func (f *Facts) IsNew(vm string) bool { return get(f, &f.new, vm) }
 type Server struct {
 	// Built says that orca has made it, and not merely imported it.
 	Built bool
+	// Formerly is the private address at which it runs, if the tree has another.
+	Formerly netip.Addr
 	// Volumes has the IDs of the VM's volumes by name, also of those that have left the tree.
 	Volumes map[string]string
 	// ProjectVolumes has the ID of every volume, whoever's it is.

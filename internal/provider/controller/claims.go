@@ -144,8 +144,16 @@ func (p *Provider) vmOf(pin string) string {
 	return pin
 }
 
-// published returns the ports that a service has on its VM.
+// listener is a port of a service, to one on the same VM that calls it by name.
+func listener(service string, port int) resource.Asset {
+	return resource.PortOf("service "+service, "tcp", port)
+}
+
+// published returns the ports that a service has: its own, and those on its VM.
 func published(s *resource.Service) (ports []resource.Asset) {
+	if s.Port != 0 {
+		ports = append(ports, listener(s.Name, int(s.Port)))
+	}
 	for _, port := range s.Published() {
 		digits, protocol, _ := strings.Cut(port, "/")
 		number, _ := strconv.Atoi(digits)
@@ -184,7 +192,7 @@ func (p *Provider) called(s *resource.Service) (assets []resource.Asset) {
 			case numberErr == nil:
 				numbers = append(numbers, int(number))
 			case p.services[host] != nil && (hasPort || w == string(text)):
-				assets = append(assets, resource.NameOf(host))
+				assets = append(assets, resource.NameOf(host), listener(host, port))
 			}
 		}
 	}

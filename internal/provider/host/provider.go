@@ -95,7 +95,11 @@ func (p *Provider) look(ctx context.Context, vm *resource.VM) (h *host, outdated
 		facts.Miss(vm.Name, resource.Gap{State: resource.Absent})
 		return h, nil, nil
 	case !p.cfg.Pool.Reachable(vm.Name):
-		facts.Miss(vm.Name, resource.Gap{State: resource.Down})
+		gap := resource.Gap{State: resource.Down}
+		if err := p.cfg.Pool.KnockAtFormerAddress(ctx, vm.Name); err != nil {
+			gap = resource.Gap{State: resource.Unreadable, Why: err}
+		}
+		facts.Miss(vm.Name, gap)
 		return nil, nil, nil
 	}
 	err = p.read(ctx, h)

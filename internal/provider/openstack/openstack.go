@@ -136,6 +136,9 @@ func (*Provider) Complete(context.Context) {}
 func (p *Provider) describe(vm string) resource.Server {
 	s := p.found.server(vm)
 	out := resource.Server{Built: s != nil && s.Metadata[cloudInitKey] != "", Volumes: map[string]string{}}
+	if port := p.found.port(vm); p.found.running(vm) && len(port.FixedIPs) > 0 && !port.has(p.run.Place().VM(vm).PrivateIP) {
+		out.Formerly = port.FixedIPs[0].Address
+	}
 	for i := range p.found.volumes.all {
 		out.ProjectVolumes = append(out.ProjectVolumes, p.found.volumes.all[i].ID)
 	}
