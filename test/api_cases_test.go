@@ -371,30 +371,30 @@ func domainCases() []apiCase {
 		{"a domain that leaves a service stays routed until a pause", func(a *apiRun) {
 			a.deploy(200, a.service("~a", "1", withPort, `"domain":"~old.edge.api.test"`))
 			a.deploy(200, a.service("~a", "1", withPort, `"domain":"~new.edge.api.test"`))
-			a.serves(apiMaster, "~old.edge.api.test", "certified routed")
-			a.serves(apiMaster, "~new.edge.api.test", "certified routed")
+			a.serves("~old.edge.api.test", "certified routed")
+			a.serves("~new.edge.api.test", "certified routed")
 			a.call("DELETE /services/~a", "", 200)
-			a.serves(apiMaster, "~old.edge.api.test", "certified")
-			a.serves(apiMaster, "~new.edge.api.test", "certified")
+			a.serves("~old.edge.api.test", "certified")
+			a.serves("~new.edge.api.test", "certified")
 		}},
 		{"an agent's domains follow its containers", func(a *apiRun) {
 			a.deploy(200, a.service("~a", "1", onAgent, withPort, `"domain":"~a.data.api.test"`))
 			a.equal(a.containers(apiAgent)[0].Config.Labels["orca.domains"], "~a.data.api.test")
 			a.comesToServe(apiAgent, "~a.data.api.test", "certified routed")
-			a.serves(apiMaster, "~a.data.api.test", "fallback")
+			a.serves("~a.data.api.test", "fallback")
 		}},
 		{"a domain without a record gets no certificate", func(a *apiRun) {
 			a.deploy(200, a.service("~a", "1", withPort, `"domain":"~a.nowhere.api.test"`))
-			a.serves(apiMaster, "~a.nowhere.api.test", "fallback routed")
+			a.serves("~a.nowhere.api.test", "fallback routed")
 		}},
 		{"tls_cert never replaces a loaded certificate", func(a *apiRun) {
 			service := a.service("~a", "1", noReplicas, `"domain":"~a.edge.api.test","tls_cert":"/etc/~.pem","tls_key":"/etc/~.pem"`)
 			a.deploy(200, service)
-			a.serves(apiMaster, "~a.edge.api.test", "fallback")
+			a.serves("~a.edge.api.test", "fallback")
 			for _, name := range []string{"first.test", "second.test"} {
 				a.writeFile(apiMaster, a.own("/etc/~.pem"), a.selfSigned(name))
 				a.deploy(200, service)
-				a.serves(apiMaster, "~a.edge.api.test", "first.test")
+				a.serves("~a.edge.api.test", "first.test")
 			}
 		}},
 	}
@@ -420,15 +420,15 @@ func clusterCases() []apiCase {
 				a.service("~none", "1", noReplicas, `"domain":"~none.edge.api.test"`), a.service("~failed", "missing"))
 			a.call("DELETE /services/~paused", "", 200)
 			a.call("POST /services/~scaled/scale", `{"replicas":0}`, 200)
-			a.serves(apiMaster, "~plain.edge.api.test", "certified routed")
+			a.serves("~plain.edge.api.test", "certified routed")
 			issued, _ := a.visit(apiMaster, a.own("~plain.edge.api.test"))
 
 			a.starts("~scaled ~two-0 ~two-1", a.restartMaster)
 			a.shows("~plain", "1 running 1/1")
 			a.shows("~paused", "1 paused 0/0")
 			a.shows("~failed", "absent")
-			a.serves(apiMaster, "~plain.edge.api.test", "fallback routed")
-			a.serves(apiMaster, "~none.edge.api.test", "certified")
+			a.serves("~plain.edge.api.test", "fallback routed")
+			a.serves("~none.edge.api.test", "certified")
 
 			a.starts("", func() { a.deploy(200, plain) })
 			reloaded, _ := a.visit(apiMaster, a.own("~plain.edge.api.test"))
@@ -886,9 +886,9 @@ func (a *apiRun) served(node, domain string) string {
 	return name
 }
 
-func (a *apiRun) serves(node, domain, want string) {
+func (a *apiRun) serves(domain, want string) {
 	a.t.Helper()
-	a.equal(a.served(node, domain), want)
+	a.equal(a.served(apiMaster, domain), want)
 }
 
 func (a *apiRun) comesToServe(node, domain, want string) {

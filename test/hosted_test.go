@@ -47,7 +47,7 @@ template = "zone"
 `, hosts.Checksum()))
 	w.write("zone", "@ SOA ns1 ops 1 3600 900 1209600 300\n@ NS ns1\nns1 A ${vm.vm-a.public_ip}\n")
 	w.machine("vm-a", 10, `role = "master"`)
-	w.privateMachine("vm-b", 20)
+	w.privateB(20)
 	w.manifest("vm-a", "db", "db:1", `volume.path = "/data"`, `init_only = ["PASSWORD_FILE"]`, `env.PASSWORD_FILE = "/run/pw"`,
 		`files."/run/pw".content = "${secrets.DB_PASSWORD}"`)
 	w.manifest("vm-a", "vault", "vault:1", `domain = "vault.hosted.test"`, `depends_on = ["db"]`,
@@ -77,9 +77,9 @@ func runningWorld(t *testing.T, more ...func(*world)) *world {
 // withThirdVM adds the public vm-c.
 func withThirdVM(w *world) { w.machine("vm-c", 30) }
 
-func (w *world) privateMachine(name string, host int, keys ...string) {
-	w.machine(name, host, keys...)
-	w.replace("vms/"+name+".toml", "public_ip = true\n", "")
+func (w *world) privateB(host int, keys ...string) {
+	w.machine("vm-b", host, keys...)
+	w.replace("vms/vm-b.toml", "public_ip = true\n", "")
 }
 
 // refuseToken makes Infisical refuse orca, until mend is called.

@@ -70,7 +70,7 @@ func (t *wiredTree) edit() {
 }
 
 func (t *wiredTree) write(w *world) {
-	w.privateMachine("vm-b", t.hosts["vm-b"])
+	w.privateB(t.hosts["vm-b"])
 	w.machine("vm-c", t.hosts["vm-c"])
 	for _, name := range append(wiredNames(), "app") {
 		for _, vm := range []string{"vm-a", "vm-b", "vm-c"} {

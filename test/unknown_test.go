@@ -265,7 +265,7 @@ func TestInitOnlyHoldsThroughAFile(t *testing.T) {
 // The file can be compared only once its VM is at the new address.
 func TestHistoryHasLaterRounds(t *testing.T) {
 	w := runningWorld(t)
-	w.privateMachine("vm-b", 21, `files."/etc/hello".content = "hello"`)
+	w.privateB(21, `files."/etc/hello".content = "hello"`)
 	w.must("apply", "--yes")
 	w.equal(w.controller.Host("vm-b").Find("/etc/hello"), "hello")
 	w.expect(w.run("history", "2"), 0, "port/vm-b", "file/vm-b/etc/hello")

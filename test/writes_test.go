@@ -82,7 +82,7 @@ func (w *world) update() (flags []string) {
 
 // furnish gives the hosts of a hostedWorld one of each thing that orca keeps there.
 func furnish(w *world) {
-	w.privateMachine("vm-b", 20, `files."/etc/old".content = "old"`, `firewall.mail = { action = "deny", ports = [25] }`,
+	w.privateB(20, `files."/etc/old".content = "old"`, `firewall.mail = { action = "deny", ports = [25] }`,
 		`volumes.data = { size_gb = 1, mount = "/data" }`)
 	w.manifest("vm-b", "old", "old:1", `files."/config".content = "old"`)
 }
@@ -90,7 +90,7 @@ func furnish(w *world) {
 // updateHosted edits a furnished hostedWorld so that each system has something to change.
 func (w *world) updateHosted() (flags []string) {
 	w.setSecret("APP_KEY", "rotated")
-	w.privateMachine("vm-b", 20, `files."/etc/new".content = "new"`, `firewall.mail = { action = "deny", ports = [26] }`,
+	w.privateB(20, `files."/etc/new".content = "new"`, `firewall.mail = { action = "deny", ports = [26] }`,
 		`volumes.data = { size_gb = 2, mount = "/data" }`, `volumes.more = { size_gb = 1, mount = "/more" }`)
 	w.remove("manifests/vm-b/old.toml")
 	w.replace("manifests/vm-a/pdns.toml", "pdns:1", "pdns:2")

@@ -88,8 +88,7 @@ func (c *Conn) asRoot(words []string) string {
 // Run runs a command as root, and returns its standard output. Each word stays
 // one word. None may be a secret, since every process there could read it.
 func (c *Conn) Run(ctx context.Context, words ...string) (string, error) {
-	stdout, _, err := c.run(ctx, words[0], c.asRoot(words))
-	return stdout, err
+	return c.run(ctx, words[0], c.asRoot(words))
 }
 
 // Stream runs a command as root, and returns its two streams as one. The command
@@ -130,7 +129,7 @@ func (c *Conn) takeSession(ctx context.Context) (release func(), err error) {
 
 // Client returns our address as the VM sees it.
 func (c *Conn) Client(ctx context.Context) (netip.Addr, error) {
-	text, _, err := c.run(ctx, "printenv", "printenv SSH_CONNECTION")
+	text, err := c.run(ctx, "printenv", "printenv SSH_CONNECTION")
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -138,17 +137,17 @@ func (c *Conn) Client(ctx context.Context) (netip.Addr, error) {
 	return netip.ParseAddr(address)
 }
 
-func (c *Conn) run(ctx context.Context, name, line string) (stdout, stderr string, err error) {
+func (c *Conn) run(ctx context.Context, name, line string) (stdout string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("%s has not ended after %s", name, commandTimeout))
 	defer cancel()
 	release, err := c.takeSession(ctx)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	defer release()
 	session, err := c.client.NewSession()
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	defer session.Close()
 	var out, errOut bytes.Buffer
@@ -157,11 +156,11 @@ func (c *Conn) run(ctx context.Context, name, line string) (stdout, stderr strin
 	go func() { ended <- session.Run(line) }()
 	select {
 	case <-ctx.Done():
-		return "", "", context.Cause(ctx)
+		return "", context.Cause(ctx)
 	case err = <-ended:
 	}
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
 		err = &ExitError{name, exit.ExitStatus(), errOut.String()}
 	}
-	return out.String(), errOut.String(), err
+	return out.String(), err
 }

@@ -224,12 +224,13 @@ func (p Printer) change(c resource.Change) {
 		}
 		// On a narrow terminal the parts get a line each, and a long one breaks at its spaces.
 		tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }
-		if tooLong(line) && sign == "~" && *f.Old != *f.New {
+		switch {
+		case tooLong(line) && sign == "~" && *f.Old != *f.New:
 			line = fmt.Sprintf("%s:\n             %s\n          -> %s", value(f.Name), value(*f.Old), value(*f.New))
-		} else if tooLong(line) {
+		case tooLong(line):
 			p.paragraph("      "+p.paint(s, sign)+" ", 8, 10, line+note)
 			continue
-		} else if note != "" && tooLong(line+note) {
+		case note != "" && tooLong(line+note):
 			line += "\n        "
 		}
 		p.Printf("      %s %s%s\n", p.paint(s, sign), line, p.paint(faint, note))

@@ -11,11 +11,11 @@ import (
 )
 
 // expect compares what print writes with want, whose first line break is only there for the layout.
-func expect(t *testing.T, p report.Printer, print func(report.Printer), want string) {
+func expect(t *testing.T, p report.Printer, show func(report.Printer), want string) {
 	t.Helper()
 	var out strings.Builder
 	p.W = &out
-	print(p)
+	show(p)
 	if want := strings.TrimPrefix(want, "\n"); out.String() != want {
 		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
 	}

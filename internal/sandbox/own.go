@@ -100,7 +100,8 @@ func (st *site) startMaster(h *hosts.Host) {
 func (st *site) Rebuilt(h *hosts.Host) {
 	if st.env.Installs() {
 		st.controller.Rebuild(h.Name, slices.ContainsFunc(h.Mounts, func(mount string) bool {
-			return mount != "" && strings.HasPrefix("/var/lib/docker/", mount+"/")
+			_, holdsDocker := strings.CutPrefix("/var/lib/docker/", mount+"/")
+			return mount != "" && holdsDocker
 		}))
 	}
 }

@@ -87,7 +87,7 @@ func (p *Provider) bundles(h *host, d *resource.Diff) []bundle {
 
 // fill returns a text with its holes filled, each value as escape gives it. What
 // is missing becomes an obstacle, or a need of the bundle's change.
-func (p *Provider) fill(h *host, d *resource.Diff, b *bundle, text resource.Text, escape func(string) string) string {
+func (p *Provider) fill(d *resource.Diff, b *bundle, text resource.Text, escape func(string) string) string {
 	text, missing := fill.IPs(text, &p.run.Facts)
 	b.change.Needs, b.change.Lacks = append(b.change.Needs, missing...), append(b.change.Lacks, missing...)
 	b.change.Secrets = append(b.change.Secrets, resource.SecretNames(text)...)

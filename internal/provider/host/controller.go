@@ -161,10 +161,10 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	config.shown = tokenFile.shown
 	if h.vm.Master {
 		text := cmp.Or(env.ClusterConfig, resource.Text(fmt.Sprintf("[cluster]\nname = \"%s\"\n", fill.EscapeTOML(env.Cluster))))
-		config.data, config.shown = []byte(p.fill(h, d, &b, text, fill.EscapeTOML)), "cluster.toml.tmpl"
+		config.data, config.shown = []byte(p.fill(d, &b, text, fill.EscapeTOML)), "cluster.toml.tmpl"
 	} else {
 		command = fmt.Sprintf("join %s:%d", env.VM(env.Master()).PrivateIP, env.Controller.Port)
-		if contact := p.fill(h, d, &b, env.Controller.ACMEContact, fill.EscapeTOML); contact != "" {
+		if contact := p.fill(d, &b, env.Controller.ACMEContact, fill.EscapeTOML); contact != "" {
 			// An agent makes its account at its first order, with a contact that it learns only for its second start.
 			config.data = fmt.Appendf(config.data, "ORCA_ACME_EMAIL=\"%s\"\n", contact)
 		}

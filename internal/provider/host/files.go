@@ -59,7 +59,7 @@ func (p *Provider) fileBundle(h *host, d *resource.Diff, a resource.Address, f r
 	}
 	out := file{path: f.Path, Attributes: remote.Attributes{Mode: f.Mode, UID: uid, GID: gid}, data: f.Bytes}
 	if f.Content != "" {
-		out.data = []byte(p.fill(h, d, &b, f.Content, fill.AsIs))
+		out.data = []byte(p.fill(d, &b, f.Content, fill.AsIs))
 	}
 	// Not the size of the file, which would be that of a secret.
 	out.shown = f.Content.String()

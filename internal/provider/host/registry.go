@@ -85,7 +85,7 @@ func (p *Provider) registryBundle(h *host, d *resource.Diff) []bundle {
 	for _, r := range p.run.Env.Registries {
 		if r.Password != "" {
 			b.entry.Logins = append(b.entry.Logins, r.Host)
-			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(h, d, &b, r.Username+":"+r.Password, fill.AsIs)))
+			logins[r.Host] = base64.StdEncoding.EncodeToString([]byte(p.fill(d, &b, r.Username+":"+r.Password, fill.AsIs)))
 		}
 		// Docker's own setting mirrors Docker Hub alone.
 		if r.Mirror != "" && r.Host == resource.DockerHub {

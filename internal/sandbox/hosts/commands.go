@@ -85,7 +85,7 @@ func (h *Host) Run(words ...string) (string, error) {
 	case is("nft -f"):
 		h.table, _ = h.Read(last)
 	case is("nft --stateless list") && h.table == "":
-		return "", errors.New("Error: No such file or directory") //nolint:staticcheck // in the words of nft
+		return "", errors.New("Error: No such file or directory")
 	case is("nft --stateless list"):
 		return h.table, nil
 	case is("nft") && (strings.Contains(line, "delete table") || is("nft flush")):

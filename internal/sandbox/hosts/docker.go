@@ -141,7 +141,7 @@ func eachContainer(refs []string, do func(ref string) bool) (string, error) {
 }
 
 func noSuchContainer(ref string) error {
-	return errors.New("Error response from daemon: No such container: " + ref) //nolint:staticcheck // Docker's spelling
+	return errors.New("Error response from daemon: No such container: " + ref)
 }
 
 type object = map[string]any
