@@ -13,9 +13,9 @@ import (
 // A round is one graph. Steps that do not wait for each other run at the same time.
 // A failure stops what depends on it, and lets every other branch finish.
 
-// parallelism bounds the steps under way. Most of a step is waiting, for a
-// server to boot or a service to settle.
-const parallelism = 32
+// parallelism bounds the steps under way. Most of a step is waiting, for a server to boot or
+// a service to settle. In a large plan more of them wait together, and so share their polls.
+func parallelism(steps int) int { return max(32, steps/8) }
 
 // Status is how a step ended.
 type Status string
@@ -79,7 +79,7 @@ func (g *graph) apply(ctx context.Context, p *plan.Plan) []Outcome {
 
 	ended := make(chan int)
 	for running := 0; ; running-- {
-		for ; len(ready) > 0 && running < parallelism && !g.stopped(ctx); ready = ready[1:] {
+		for ; len(ready) > 0 && running < parallelism(len(steps)) && !g.stopped(ctx); ready = ready[1:] {
 			running++
 			go func(i int) {
 				outcomes[i] = g.run(ctx, steps[i])

@@ -56,10 +56,12 @@ func (b *bench) run(parts []string) (err error) {
 		switch part {
 		case "offline":
 			err = b.offline(ctx)
+		case "growth":
+			err = b.growth(ctx)
 		case "cloud":
 			err = b.cloud(ctx)
 		default:
-			err = fmt.Errorf("there is no part %q: choose offline or cloud", part)
+			err = fmt.Errorf("there is no part %q: choose offline, growth or cloud", part)
 		}
 		if err != nil {
 			return err

@@ -12,9 +12,12 @@ import (
 // Apply carries out one change.
 func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progress func(string)) error {
 	c := changes[0]
+	if err := p.store.checkUntouched(ctx, c.Address); err != nil {
+		return err
+	}
 	switch name := c.Address.Name(); {
 	case c.Address.Kind() == resource.KindSecret:
-		for _, form := range p.wantedSecrets()[name].forms {
+		for _, form := range p.secrets[name].forms {
 			if err := p.store.put(ctx, name, p.value(form)); err != nil {
 				return err
 			}
@@ -111,6 +114,9 @@ func (p *Provider) Finish(ctx context.Context) error {
 		}
 	}
 	p.unburied = nil
+	if err := p.store.checkOwn(ctx); err != nil {
+		return err
+	}
 	now, err := p.client.roster(ctx)
 	if err != nil {
 		return err
@@ -138,7 +144,7 @@ func (p *Provider) Finish(ctx context.Context) error {
 		return err
 	}
 	wanted := map[string]bool{}
-	for _, use := range p.wantedSecrets() {
+	for _, use := range p.secrets {
 		for _, form := range use.forms {
 			wanted[p.key(form)] = true
 		}

@@ -30,6 +30,7 @@ func (p *Provider) stays(name string) bool {
 // Complete fetches the last spec of each service that may differ from the tree.
 func (p *Provider) Complete(ctx context.Context) {
 	p.withholdUncomparable()
+	p.secrets = p.wantedSecrets()
 	p.previous = map[string]*resource.Revision{}
 	var leftovers []resource.Leftover
 	var mu sync.Mutex

@@ -153,11 +153,13 @@ func (c *client) setKey(ctx context.Context, key string, value secret.Value) err
 	return err
 }
 
-func (c *client) deleteKey(ctx context.Context, key string) error {
-	if err := c.write(ctx, http.MethodDelete, "/secrets/"+url.PathEscape(key), nil, "status"); !hasStatus(err, http.StatusNotFound) {
-		return err
+// deleteKey reports whether the key was there.
+func (c *client) deleteKey(ctx context.Context, key string) (bool, error) {
+	err := c.write(ctx, http.MethodDelete, "/secrets/"+url.PathEscape(key), nil, "status")
+	if hasStatus(err, http.StatusNotFound) {
+		return false, nil
 	}
-	return nil
+	return err == nil, err
 }
 
 // errBusy is a deploy that the controller skipped without a word, because the

@@ -84,8 +84,8 @@ func (w *watch) pass(ctx context.Context, progress func(string)) error {
 }
 
 func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
-	settle, asked := w.run.Env.Controller.Settle, time.Now()
-	now, err := w.client.roster(ctx)
+	settle := w.run.Env.Controller.Settle
+	now, asked, err := w.lookout.roster(ctx, w.client)
 	if err != nil {
 		return "", err
 	}

@@ -100,10 +100,13 @@ type Provider struct {
 	users     map[string][]string           // of each key
 	previous  map[string]*resource.Revision // by service, where that may not be the tree's
 	ledgerErr error
+	secrets   map[string]secretUse // that the run is to store, by name
 
 	// deploying is held across a deploy. The controller would queue a second
 	// one anyway, and the wait would eat into that one's timeout.
 	deploying sync.Mutex
+	lookout   lookout
+	written   written
 	unburied  []string // services that are to get their tombstone at the end
 	gated     sync.Map // service → whether it passed its last gate
 }
@@ -112,7 +115,7 @@ type Provider struct {
 func New(cfg Config, run *resource.Run) *Provider {
 	base := strings.TrimSuffix(strings.TrimRight(cfg.URL, "/"), "/api/v1")
 	return &Provider{
-		cfg: cfg, run: run, client: &client{base: base, token: cfg.Token, http: cfg.HTTP},
+		cfg: cfg, run: run, written: written{}, client: &client{base: base, token: cfg.Token, http: cfg.HTTP},
 		ownCertificates: domainsWithOwnCertificate(run.Env), underDNS: run.Env.Under(run.Env.DNS.Service),
 	}
 }
@@ -130,9 +133,12 @@ func (p *Provider) Read(ctx context.Context) error {
 	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) { p.roster, err = p.client.roster(ctx); return })
-	reads.Go(func() (err error) { p.store, err = readStore(ctx, p.client); return })
+	reads.Go(func() (err error) { p.store, err = readStore(ctx, p.client, p.written); return })
 	reads.Go(func() (err error) { p.users, err = p.client.usage(ctx); return })
 	if err := reads.Wait(); err != nil {
+		return err
+	}
+	if err := p.written.check(p.store); err != nil {
 		return err
 	}
 	p.hear(ctx)
@@ -196,7 +202,7 @@ type secretUse struct {
 	services []string
 }
 
-// wantedSecrets returns the secrets that the run is to store, by name.
+// wantedSecrets returns the secrets that the run is to store.
 func (p *Provider) wantedSecrets() map[string]secretUse {
 	uses := map[string]secretUse{}
 	for i := range p.run.Env.Services {

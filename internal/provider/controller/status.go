@@ -108,7 +108,7 @@ func (p *Provider) survey(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	p.store, err = readStore(ctx, p.client)
+	p.store, err = readStore(ctx, p.client, p.written)
 	return err
 }
 

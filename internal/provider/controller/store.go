@@ -42,6 +42,9 @@ type store struct {
 	client *client
 	// newSalt is drawn once, since a write that seems to fail may have worked.
 	newSalt [16]byte
+	written written
+	// overtaken has the services whose receipts have changed between the read and the first write.
+	overtaken map[string]bool
 
 	// Each write rewrites the whole store on the controller, and two at once
 	// can lose one. So mu is held across requests.
@@ -51,8 +54,8 @@ type store struct {
 	receipts map[string][]receipt // by service, the one that counts last
 }
 
-func readStore(ctx context.Context, c *client) (*store, error) {
-	s := &store{client: c}
+func readStore(ctx context.Context, c *client, w written) (*store, error) {
+	s := &store{client: c, written: w}
 	_, _ = rand.Read(s.newSalt[:])
 	return s, s.read(ctx)
 }
@@ -121,9 +124,11 @@ func (s *store) put(ctx context.Context, name string, value secret.Value) error 
 			return err
 		}
 		// Another run may have made one at the same moment.
-		if err := s.read(ctx); err != nil {
+		now, err := readStore(ctx, s.client, nil)
+		if err != nil {
 			return err
 		}
+		s.salt = now.salt
 		if s.salt == "" {
 			return errors.New("the controller does not list the key that it has just stored")
 		}
@@ -149,17 +154,21 @@ func (s *store) delete(ctx context.Context, key string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.keys, key)
-	return s.client.deleteKey(ctx, key)
+	_, err := s.client.deleteKey(ctx, key)
+	return err
 }
 
 // receipt returns the receipt that counts for a service.
 func (s *store) receipt(service string) (receipt, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if all := s.receipts[service]; len(all) > 0 {
-		return all[len(all)-1], true
+	all := s.receipts[service]
+	if len(all) == 0 {
+		return receipt{}, false
 	}
-	return receipt{}, false
+	r := all[len(all)-1]
+	r.pending = r.pending || inDispute(all)
+	return r, true
 }
 
 // ours returns the names of the services that have a receipt.
@@ -173,27 +182,49 @@ func (s *store) ours() []string {
 func (s *store) record(ctx context.Context, r receipt) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	before := s.receipts[r.service]
 	r.serial = 1
-	if all := s.receipts[r.service]; len(all) > 0 {
-		r.serial = all[len(all)-1].serial + 1
+	if len(before) > 0 {
+		r.serial = before[len(before)-1].serial + 1
 	}
 	if err := s.set(ctx, r.key(), mark()); err != nil {
 		return err
 	}
-	s.receipts[r.service] = append(s.receipts[r.service], r)
-	return s.dropReceipts(ctx, r.service, 1)
+	s.receipts[r.service] = append(before, r)
+	s.written[r.service] = r.key()
+	if len(before) == 0 {
+		return nil
+	}
+	if err := s.dropReceipts(ctx, r.service, 2); err != nil {
+		return err
+	}
+	wasThere, err := s.client.deleteKey(ctx, before[len(before)-1].key())
+	if err != nil {
+		return err
+	}
+	s.receipts[r.service] = []receipt{r}
+	if !wasThere {
+		return overtaken(r.service)
+	}
+	return nil
 }
 
 // trim deletes all but the last keep receipts of a service, oldest first.
 func (s *store) trim(ctx context.Context, service string, keep int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if keep > 0 && inDispute(s.receipts[service]) {
+		return nil // they are all that says so
+	}
+	if keep == 0 {
+		delete(s.written, service)
+	}
 	return s.dropReceipts(ctx, service, keep)
 }
 
 func (s *store) dropReceipts(ctx context.Context, service string, keep int) error {
 	for len(s.receipts[service]) > keep {
-		if err := s.client.deleteKey(ctx, s.receipts[service][0].key()); err != nil {
+		if _, err := s.client.deleteKey(ctx, s.receipts[service][0].key()); err != nil {
 			return err
 		}
 		s.receipts[service] = s.receipts[service][1:]
