@@ -12,6 +12,11 @@ on:
 permissions:
   contents: read
 
+# Merges are applied one at a time, so that an older one cannot follow a newer. No run is cut short.
+concurrency:
+  group: orca-${{ github.event_name }}-${{ github.ref }}
+  cancel-in-progress: false
+
 jobs:
   validate:
     runs-on: ubuntu-latest

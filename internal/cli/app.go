@@ -40,6 +40,8 @@ type App struct {
 
 	systems                            []system
 	out, log                           report.Printer
+	stdout                             *checkedWriter // under out
+	problems                           diag.List      // that have stopped the command
 	redactor                           secret.Redactor
 	start                              string // -C
 	command                            string
@@ -60,15 +62,19 @@ func New() *App {
 // Run runs the command and returns its exit status.
 func (a *App) Run(ctx context.Context, args []string) int {
 	a.out, a.log = a.printer(a.Stdout), a.printer(a.Stderr).WithBoard()
+	a.stdout = &checkedWriter{w: a.Stdout}
+	a.out.W = a.stdout
 	ctx, cancel := a.watchInterrupts(ctx)
 	defer cancel()
 
 	root := a.Command()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
-	err := root.ExecuteContext(ctx)
+	root.SetOut(a.stdout)
+	cmd, err := root.ExecuteContextC(ctx)
 	for _, cleanup := range a.cleanups {
 		cleanup()
 	}
+	err = a.stdout.explain(err)
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
@@ -78,16 +84,22 @@ func (a *App) Run(ctx context.Context, args []string) int {
 	for _, text := range a.errorTexts(err) {
 		a.log.Error(text)
 	}
+	if !a.stdout.used && wantsJSON(cmd, args) {
+		a.printFailure(err)
+	}
 	return 1
 }
 
 // errorTexts returns each of the errors in err, with secrets hidden.
 func (a *App) errorTexts(err error) (texts []string) {
 	for _, err := range multierror.Append(nil, multierror.Flatten(err)).Errors {
-		texts = append(texts, a.redactor.Redact(err.Error()))
+		texts = append(texts, a.showable(err.Error()))
 	}
 	return texts
 }
+
+// showable returns what a server may have had a hand in, without secrets or endless lines.
+func (a *App) showable(text string) string { return report.Brief(a.redactor.Redact(text)) }
 
 // An exitStatus ends a command that has said all there is to say.
 type exitStatus int
@@ -118,7 +130,10 @@ records, secrets from Infisical, and services on an Orca controller.`,
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log each request, without its headers or body")
 	root.PersistentFlags().BoolVar(&a.allowPlain, "allow-plain-http", false, "send credentials over plain HTTP to a public address")
 	root.PersistentFlags().BoolVar(&a.acceptNewKeys, "accept-new-host-keys", false, "trust an SSH host key for which nothing vouches")
-	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { a.command = cmd.Name() }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		a.command = cmd.Name()
+		a.out.Flags, a.log.Flags = a.lastingFlags(), a.lastingFlags()
+	}
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", fmt.Sprintf(".FlagUsagesWrapped %d", a.out.Width)))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return resource.Hint(err, "See `"+cmd.CommandPath()+" --help`.")
@@ -156,6 +171,17 @@ records, secrets from Infisical, and services on an Orca controller.`,
 		}
 	}
 	return root
+}
+
+// lastingFlags returns the flags without which the next command would not work.
+func (a *App) lastingFlags() (flags []string) {
+	if a.start != "" {
+		flags = append(flags, "-C", a.start)
+	}
+	if a.allowPlain {
+		flags = append(flags, "--allow-plain-http")
+	}
+	return flags
 }
 
 // runGroup fails on a misspelt subcommand, for which cobra would print the help and succeed.

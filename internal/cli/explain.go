@@ -84,7 +84,7 @@ upgrade.`,
 		ValidArgs: schema.Names(),
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(_ *cobra.Command, args []string) error {
-			_, err := a.Stdout.Write(schema.For(args[0]))
+			_, err := a.stdout.Write(schema.For(args[0]))
 			return err
 		},
 	}

@@ -45,6 +45,11 @@ full.`,
 				return nil
 			}
 			runs, err := l.History(cmd.Context(), int(cmp.Or(limit, math.MaxUint16)))
+			for _, run := range runs {
+				if run.Damaged != "" {
+					a.log.Warning(run.Damaged)
+				}
+			}
 			switch {
 			case err != nil:
 				return err
@@ -80,7 +85,8 @@ func (a *App) unlockCommand() *cobra.Command {
 		Use:   "unlock --env NAME",
 		Short: "Take the lock from its holder",
 		Long: `Unlock frees the environment's lock, and the apply that holds it stops within
-seconds. It is the last resort: the lock of a dead holder frees itself.`,
+seconds. It is the last resort: the lock of a dead holder frees itself.
+Without a terminal it acts at once, even without --yes.`,
 		Example: `  orca unlock --env prod`,
 		Args:    cobra.NoArgs,
 	}

@@ -68,7 +68,7 @@ func (s *session) Hold(ctx context.Context, f func(context.Context) error) error
 	})
 	if _, held := errors.AsType[*ledger.HeldError](err); held {
 		return resource.Hint(err, "Wait for it with --lock-timeout 10m. "+
-			"A dead holder's lock frees itself within a minute; `orca unlock` is the last resort.")
+			"A dead holder's lock frees itself within a minute; `orca unlock --env "+s.run.Env.Name+"` is the last resort.")
 	} else if err != nil {
 		return err
 	}

@@ -101,6 +101,7 @@ func (a *App) withEnvDespite(name string, dispensable func(file string) bool, f 
 			if p.Severity != diag.Error {
 				continue
 			} else if !dispensable(p.File) {
+				a.problems = problems
 				return fmt.Errorf("%s has %s", name, tally(problems))
 			}
 			env.Services = slices.DeleteFunc(env.Services, func(s resource.Service) bool { return strings.HasPrefix(s.Cause, p.File+":") })
@@ -121,6 +122,7 @@ func (a *App) render(t *tree.Tree, name string) (*resource.Environment, error) {
 	env, problems := render.Environment(t, name)
 	a.log.Problems(problems)
 	if problems.HasErrors() {
+		a.problems = problems
 		return nil, fmt.Errorf("%s has %s", name, tally(problems))
 	}
 	return env, nil

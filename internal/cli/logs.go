@@ -2,12 +2,16 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
+	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
@@ -36,12 +40,8 @@ the present values of secrets.`,
 			if s.unusable != nil {
 				return s.unusable
 			}
-			names := []string{"*"} // which only the store could have: one that has left the tree may hold any
-			if known := env.Service(service); known != nil {
-				names = known.Secrets()
-			}
 			if !raw {
-				if err := s.vault.Fetch(ctx, names); err != nil {
+				if err := s.learnSecrets(ctx, service); err != nil {
 					problem := errors.New("the secrets in the log could not be hidden")
 					return multierror.Append(err, resource.Hint(problem, "To see it all the same, add --raw."))
 				}
@@ -51,10 +51,11 @@ the present values of secrets.`,
 				return err
 			}
 			defer log.Close()
-			for lines := bufio.NewReader(log); err == nil; {
+			for lines := bufio.NewReader(log); err == nil && a.stdout.err == nil; {
 				var line string
 				line, err = lines.ReadString('\n')
-				a.out.Printf("%s", a.redactor.Redact(line))
+				// Twice, since a secret may hold a colour code, or be split by one.
+				a.out.Printf("%s", a.redactor.Redact(report.Unpainted(a.redactor.Redact(line))))
 			}
 			if errors.Is(err, io.EOF) || ctx.Err() != nil {
 				return nil
@@ -63,4 +64,28 @@ the present values of secrets.`,
 		})
 	}
 	return cmd
+}
+
+// learnSecrets fetches what a service's log may hold. It fails only for want of secrets that the service is known to use.
+func (s *session) learnSecrets(ctx context.Context, service string) error {
+	env, all := s.run.Env, []string{"*"} // a name that only the store could have
+	known := env.Service(service)
+	if known == nil {
+		return s.vault.Fetch(ctx, all)
+	}
+	if err := s.vault.Fetch(ctx, known.Secrets()); err != nil {
+		return err
+	}
+	// The container may be older than the tree, or have been told a secret by another.
+	// What the store itself runs on has none from it, and is looked at when the store is down.
+	hasStore := cmp.Or(env.Secrets.File, s.app.Getenv("INFISICAL_API_URL"), s.app.Getenv("INFISICAL_DOMAIN")) != ""
+	if !hasStore || env.Under(env.Secrets.Service)[service] {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if err := s.vault.Fetch(ctx, all); err != nil {
+		s.app.log.Warning(env.Secrets.String() + " could not be read, so any secret of it in this log is not hidden")
+	}
+	return nil
 }

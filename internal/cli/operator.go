@@ -18,7 +18,7 @@ type operator struct {
 }
 
 func (a *App) operator(format string, confirm func(context.Context) error) *operator {
-	return &operator{&report.Progress{Printer: a.log, Redact: a.redactor.Redact}, a, format, confirm}
+	return &operator{&report.Progress{Printer: a.log, Redact: a.showable}, a, format, confirm}
 }
 
 // asking returns a confirmation that asks the question, unless the answer is given.
@@ -56,7 +56,7 @@ func (o *operator) Retrying() {
 	o.app.log.Printf("\nSomething may have changed since it was read. Planning anew.\n")
 }
 
-func (o *operator) Redact(text string) string { return o.app.redactor.Redact(text) }
+func (o *operator) Redact(text string) string { return o.app.showable(text) }
 
 // run does the job that prepare makes under the lock, and prints how that has ended.
 func (o *operator) run(ctx context.Context, lock apply.Lock, prepare func(context.Context) (*apply.Job, error)) error {
@@ -64,7 +64,10 @@ func (o *operator) run(ctx context.Context, lock apply.Lock, prepare func(contex
 	switch {
 	case result == nil:
 	case o.format == "json":
-		_ = report.JSON(o.app.out, result)
+		_ = report.JSON(o.app.out, struct {
+			*apply.Report
+			Errors []failure `json:"errors,omitempty"`
+		}{result, o.app.failures(err)})
 	case len(result.Results) > 0:
 		o.app.out.Results(result.Results)
 	}

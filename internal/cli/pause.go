@@ -18,16 +18,18 @@ func (a *App) stopCommand() *cobra.Command {
 		Use:   "stop --env NAME SERVICE...",
 		Short: "Pause services",
 		Long: `Stop ends a service's containers and keeps its volume, so that the data can be
-copied. It stays paused until "orca start", or until an apply that selects it.`,
+copied. It stays paused until "orca start", or until an apply that selects it.
+Without a terminal it acts at once, even without --yes.`,
 		Example: `  orca stop --env prod pg-app`,
 	})
 }
 
 func (a *App) startCommand() *cobra.Command {
 	return a.switchCommand(true, &cobra.Command{
-		Use:     "start --env NAME SERVICE...",
-		Short:   "End the pause of services",
-		Long:    `Start runs a paused service again, as it was, and waits until it is healthy.`,
+		Use:   "start --env NAME SERVICE...",
+		Short: "End the pause of services",
+		Long: `Start runs a paused service again, as it was, and waits until it is healthy.
+Without a terminal it acts at once, even without --yes.`,
 		Example: `  orca start --env prod pg-app`,
 	})
 }

@@ -97,7 +97,11 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, env *resource.Environment,
 		if err := s.savePlan(ctx, p, f.out); err != nil {
 			return err
 		}
-		a.log.Printf("Saved. To do exactly this: orca apply %s\n", f.out)
+		file := f.out
+		if strings.HasPrefix(file, "-") {
+			file = "./" + file
+		}
+		a.log.Printf("Saved. To do exactly this: %s\n", a.log.Command("apply", file))
 	}
 	if f.detailed && len(p.Changes) > 0 {
 		return exitStatus(2)

@@ -28,6 +28,9 @@ func (a *App) needTerminal(yes bool) error {
 
 // ask returns the line that the operator types.
 func (a *App) ask(ctx context.Context, question string) (string, error) {
+	if a.stdout.err != nil { // what the question is about has not been seen
+		return "", a.stdout.err
+	}
 	a.log.Printf("\n%s ", question)
 	line, err := interruptible(ctx, func() ([]byte, error) { return bufio.NewReader(a.Stdin).ReadBytes('\n') })
 	if err != nil {

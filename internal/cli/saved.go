@@ -27,7 +27,7 @@ import (
 func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error {
 	if unread := p.Unforeseeable(); len(unread) > 0 {
 		problem := fmt.Errorf("this plan cannot be saved, since %s could not be read", strings.Join(unread, " and "))
-		return resource.Hint(problem, "Run `orca apply`, which plans anew as each comes up.")
+		return resource.Hint(problem, "Run `orca apply --env "+p.Env+"`, which plans anew as each comes up.")
 	}
 	if err := checkOverwrite(s.app.path(file)); err != nil {
 		return err

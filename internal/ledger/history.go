@@ -41,6 +41,8 @@ type Run struct {
 	Changes []resource.Change `json:"changes"`
 	// End is nil for a run that is under way, or was killed.
 	End *End `json:"end,omitempty"`
+	// Damaged says, in a listing, why the run could not be read in full. It is not stored.
+	Damaged string `json:"damaged,omitempty"`
 }
 
 // An End is how a run ended.
@@ -58,6 +60,8 @@ type End struct {
 // Result says in a word how the run ended.
 func (r *Run) Result() string {
 	switch {
+	case r.Damaged != "":
+		return "damaged"
 	case r.End == nil:
 		return "unfinished"
 	case r.End.Error != "":
@@ -174,10 +178,17 @@ func (l *Ledger) Run(ctx context.Context, id int) (*Run, error) {
 	if run != nil && run.End != nil && run.End.Changes != nil {
 		run.Changes, run.End.Changes = run.End.Changes, nil
 	}
+	if damaged(err) {
+		err = resource.Hint(err, "Restore that file, or delete it: a rollback then passes over that run. Or name another with --to.")
+	}
 	return run, err
 }
 
-// History returns the last runs, newest first.
+func damaged(err error) bool {
+	return errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrTooLarge)
+}
+
+// History returns the last runs, newest first. One that is damaged is listed as such.
 func (l *Ledger) History(ctx context.Context, limit int) ([]*Run, error) {
 	keys, err := l.store.List(ctx, l.key("history"))
 	if err != nil {
@@ -193,9 +204,13 @@ func (l *Ledger) History(ctx context.Context, limit int) ([]*Run, error) {
 	runs := []*Run{}
 	for _, id := range ids[:min(limit, len(ids))] {
 		run, err := l.Run(ctx, id)
-		if err != nil {
+		if damaged(err) {
+			run = cmp.Or(run, &Run{Format: format(), Changes: []resource.Change{}})
+			run.ID, run.End, run.Damaged = id, nil, err.Error()
+		} else if err != nil {
 			return nil, err
-		} else if run != nil {
+		}
+		if run != nil {
 			runs = append(runs, run)
 		}
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -75,7 +76,10 @@ func (j *Journal) End(ctx context.Context, report *apply.Report, failure error) 
 	return j.Ledger.Finish(ctx, j.run, end, j.Services.Deployed())
 }
 
+// maxReason keeps what a server has said from making a file of the history too large to read.
+const maxReason = 2000
+
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
-	return line
+	return fmt.Sprintf("%.*s", maxReason, line)
 }

@@ -61,6 +61,9 @@ type storedRevision struct {
 // Revision returns the revision whose sent spec has the hash, or nil.
 func (l *Ledger) Revision(ctx context.Context, hash string) (*resource.Revision, error) {
 	stored, version, err := read[storedRevision](ctx, l, "specs/"+hash+".json")
+	if errors.Is(err, store.ErrDamaged) {
+		err = resource.Hint(err, "Restore that file, or delete it: then no rollback can go back to that spec.")
+	}
 	if version == store.Absent {
 		return nil, err
 	}

@@ -117,7 +117,8 @@ func (l *Ledger) holder(ctx context.Context) (*Actor, string, error) {
 	}
 	current, err := store.Decode[lease](o.Data, formatVersion)
 	if err != nil {
-		return nil, o.Version, resource.Hint(fmt.Errorf("the lock in %s: %w", l, err), "If no apply is running, `orca unlock` resets it.")
+		const hint = "If no apply is running, `orca unlock --env NAME` resets it."
+		return nil, o.Version, resource.Hint(fmt.Errorf("the lock in %s: %w", l, err), hint)
 	}
 	alive := o.Age < leaseTime
 	if sign := l.signOfLife(current.ID); sign != nil {

@@ -27,6 +27,9 @@ func (p Printer) History(runs []*ledger.Run) {
 	rows := [][]string{{"ID", "STARTED (UTC)", "WHO", "COMMAND", "COMMIT", "CHANGES", "RESULT"}}
 	for _, run := range runs {
 		started := run.Started.Format("2006-01-02 15:04")
+		if run.Started.IsZero() {
+			started = "-"
+		}
 		changes := strconv.Itoa(len(run.Changes))
 		rows = append(rows, []string{strconv.Itoa(run.ID), started, run.Who, run.Command, source(run), changes, run.Result()})
 	}

@@ -53,7 +53,7 @@ func (b *board) update(text string, change func()) {
 		// A line that wrapped would throw the count of lines off.
 		fmt.Fprintf(&out, "%s\n", b.paint(faint, fmt.Sprintf("%.*s", b.Width-1, line)))
 	}
-	b.Printf("%s", out.String())
+	b.write(out.String())
 }
 
 func (b *board) set(name, note string) {

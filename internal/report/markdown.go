@@ -39,19 +39,17 @@ func escape(text string) string {
 	return strings.ReplaceAll(text, "@", "@<!-- -->")
 }
 
-func shorten(text string) string {
-	if short := fmt.Sprintf("%.*s", maxLine, text); short != text {
-		return short + " [cut]"
-	}
-	return text
-}
+func shorten(text string) string { return cutAt(maxLine, text) }
+
+// unended is the end of a line that has no punctuation, where another line follows.
+var unended = regexp.MustCompile(`([^\s.,:;!?])[ \t]*\n\s*(\S)`)
 
 func (c *comment) list(title string, items []string) {
 	if len(items) > 0 {
 		c.line("\n#### " + title + "\n")
 	}
 	for _, item := range items {
-		c.line("- " + escape(item))
+		c.line("- " + escape(unended.ReplaceAllString(item, "$1. $2")))
 	}
 }
 
@@ -72,9 +70,10 @@ func (c *comment) fold(title, language, text string) {
 	}
 }
 
-func (p Printer) comment(c *comment) {
+func (p Printer) comment(env string, c *comment) {
 	if c.cut > 0 {
-		fmt.Fprintf(c, "\n**Cut here:** %s more did not fit in a comment. Run `orca plan` to see all.\n", Count(c.cut, "line"))
+		command := p.Command("plan", "--env", env)
+		fmt.Fprintf(c, "\n**Cut here:** %s more did not fit in a comment. Run `%s` to see all.\n", Count(c.cut, "line"), command)
 	}
 	p.Printf("%s", c.String())
 }
@@ -108,7 +107,7 @@ func (p Printer) Markdown(pl *plan.Plan) {
 		c.fold(g.title+": "+Count(len(g.changes), "change"), "diff", signs.ReplaceAllString(text.String(), "$2$1 "))
 	}
 	c.list("Notices", notices)
-	p.comment(&c)
+	p.comment(pl.Env, &c)
 }
 
 var signs = regexp.MustCompile(`(?m)^  ( *)([-+~*!]) `)
@@ -118,5 +117,5 @@ func (p Printer) MarkdownOffline(env, contents, definitions string) {
 	var c comment
 	c.line(fmt.Sprintf("### orca: %s\n\n**Rendered offline, and compared with nothing: %s.**", escape(env), contents))
 	c.fold("Merged definitions", "toml", definitions)
-	p.comment(&c)
+	p.comment(env, &c)
 }

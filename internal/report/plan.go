@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"yourplatform.com/orca/internal/plan"
 	"yourplatform.com/orca/internal/resource"
 )
@@ -22,14 +24,14 @@ func (p Printer) Plan(pl *plan.Plan) {
 		for _, c := range losses {
 			p.paragraph("  "+p.paint(red, "!")+" ", 4, 6, about(c.Address, c.DataLoss))
 			if len(c.Rescue) > 0 {
-				p.Printf("      To take the data along:\n        %s\n", harmless(strings.Join(c.Rescue, "\n        ")))
+				p.Printf("      To take the data along:\n        %s\n", harmless(p.advice(strings.Join(c.Rescue, "\n        "))))
 			}
 		}
 	}
 	if asks := consents(pl); len(asks) > 0 {
 		p.Printf("\n%s\n", p.paint(bold, "Needs your consent"))
 		for _, text := range asks {
-			p.paragraph("  ", 2, 6, text)
+			p.paragraph("  ", 2, 6, p.advice(text))
 		}
 	}
 	p.Printf("\n%s\n", p.paint(bold, Summary(pl)))
@@ -50,7 +52,7 @@ func (p Printer) Notices(title string, notices []resource.Notice) {
 		p.Printf("\n%s\n", p.paint(bold, harmless(title)))
 	}
 	for _, n := range notices {
-		p.paragraph("  ", 2, 6, about(n.Address, n.Message))
+		p.paragraph("  ", 2, 6, about(n.Address, p.advice(n.Message)))
 	}
 }
 
@@ -222,6 +224,11 @@ func (p Printer) change(c resource.Change) {
 		if f.Note != "" {
 			note = "  (" + harmless(f.Note) + ")"
 		}
+		if sign == "~" && *f.Old != *f.New && strings.Contains(*f.Old+*f.New, "\n") {
+			p.Printf("      %s %s:%s\n", p.paint(s, sign), value(f.Name), p.paint(faint, note))
+			p.changedLines(*f.Old+"\n", *f.New+"\n")
+			continue
+		}
 		// On a narrow terminal the parts get a line each, and a long one breaks at its spaces.
 		tooLong := func(text string) bool { return p.Width > 0 && 8+len(text) > p.Width }
 		switch {
@@ -237,5 +244,19 @@ func (p Printer) change(c resource.Change) {
 	}
 	for _, line := range remarks(c) {
 		p.paragraph("      ", 6, 8, line)
+	}
+}
+
+// changedLines prints only the lines in which two values differ.
+func (p Printer) changedLines(before, after string) {
+	diff, _ := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, after), 0) // the edits are those of this text
+	for _, hunk := range diff.Hunks {
+		p.Printf("          %s\n", p.paint(faint, fmt.Sprintf("at line %d:", hunk.FromLine)))
+		for _, line := range hunk.Lines {
+			sign := map[udiff.OpKind]string{udiff.Delete: p.paint(red, "-"), udiff.Insert: p.paint(green, "+")}[line.Kind]
+			if sign != "" {
+				p.Printf("          %s %s\n", sign, value(strings.TrimSuffix(line.Content, "\n")))
+			}
+		}
 	}
 }

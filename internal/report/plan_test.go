@@ -139,7 +139,7 @@ func TestMarkdown(t *testing.T) {
 
 #### In the way
 
-- dns/a.test/A: it is not ours Import it.
+- dns/a.test/A: it is not ours. Import it.
 `},
 		{"loss of data comes first", lossOfData(), `
 **Plan: 1 to replace.**
@@ -198,6 +198,6 @@ func TestMarkdownIsCutToFitAComment(t *testing.T) {
 	diff := update(slices.Repeat([]resource.Field{resource.Added("a", value)}, 100)...)
 	want := "### orca: prod\n\n**Plan: 1 to update.**\n\n<details><summary>edge: 1 change</summary>\n\n```diff\n" +
 		"~ service/web  (update, restarts the container)\n" + strings.Repeat("+     a: "+value+"\n", 63) + "```\n\n</details>\n" +
-		"\n**Cut here:** 37 lines more did not fit in a comment. Run `orca plan` to see all.\n"
+		"\n**Cut here:** 37 lines more did not fit in a comment. Run `orca plan --env prod` to see all.\n"
 	expect(t, report.Printer{}, func(p report.Printer) { p.Markdown(planOf(diff)) }, want)
 }

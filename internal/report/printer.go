@@ -6,9 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"yourplatform.com/orca/internal/resource"
 )
@@ -19,10 +23,30 @@ type Printer struct {
 	Color bool
 	// Width is that of the terminal, or 0 for a log, where nothing is wrapped or redrawn.
 	Width int
+	// Flags are those of this run that a command printed as advice needs too, such as "-C tree".
+	Flags []string
 }
 
-// Printf writes to the stream. If that is closed there is nobody left to tell.
-func (p Printer) Printf(format string, args ...any) { _, _ = fmt.Fprintf(p.W, format, args...) }
+// Printf writes text that can steer neither a terminal nor a CI runner, whatever the arguments hold.
+func (p Printer) Printf(format string, args ...any) { p.write(p.inert(fmt.Sprintf(format, args...))) }
+
+// write is for what is meant to steer. A failure is for the stream's owner to notice.
+func (p Printer) write(text string) { _, _ = io.WriteString(p.W, text) }
+
+// Command returns a command line that works where this run was started.
+func (p Printer) Command(args ...string) string {
+	return shellescape.QuoteCommand(slices.Concat([]string{"orca"}, p.Flags, args))
+}
+
+var advised = regexp.MustCompile("(?m)(^ *|`)orca( [a-z ]+ --env )")
+
+// advice gives the run's flags to each command in text.
+func (p Printer) advice(text string) string {
+	if len(p.Flags) == 0 {
+		return text
+	}
+	return advised.ReplaceAllString(text, "${1}"+strings.ReplaceAll(p.Command(), "$", "$$")+"${2}")
+}
 
 type style string
 
@@ -71,16 +95,6 @@ func (p Printer) paragraph(lead string, leadWidth, indent int, text string) {
 	p.Printf("%s\n", out.String())
 }
 
-// harmless keeps text from a file or a server from steering the terminal.
-func harmless(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
-
 // value returns a value on one line, in quotes if it would be unclear without.
 func value(text string) string {
 	if text == "" || text != strings.TrimSpace(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
@@ -90,17 +104,24 @@ func value(text string) string {
 }
 
 // Error prints an error. Its first line says what is wrong, and any others the way forward.
-func (p Printer) Error(text string) { p.paragraph(p.paint(red, "error:")+" ", 7, 2, text) }
+func (p Printer) Error(text string) { p.paragraph(p.paint(red, "error:")+" ", 7, 2, p.advice(text)) }
 
 // Warning prints something that does not stop the run.
-func (p Printer) Warning(text string) { p.paragraph(p.paint(yellow, "warning:")+" ", 9, 2, text) }
+func (p Printer) Warning(text string) {
+	p.paragraph(p.paint(yellow, "warning:")+" ", 9, 2, p.advice(text))
+}
 
 // JSON prints a document.
 func JSON[T any](p Printer, document T) error {
-	enc := json.NewEncoder(p.W)
+	var text strings.Builder
+	enc := json.NewEncoder(&text)
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
-	return enc.Encode(document)
+	if err := enc.Encode(document); err != nil {
+		return err
+	}
+	_, err := io.WriteString(p.W, inertJSON(text.String()))
+	return err
 }
 
 // Count returns "1 error" or "2 errors".

@@ -13,8 +13,9 @@ func (p Printer) Problems(problems diag.List) {
 	for _, problem := range problems {
 		colour := map[diag.Severity]style{diag.Error: red, diag.Warning: yellow, diag.Note: cyan}[problem.Severity]
 		severity := p.paint(colour, string(problem.Severity)+":")
-		place := fmt.Sprintf("%s:%d:%d:", harmless(problem.File), problem.Line, problem.Column)
-		p.paragraph(p.paint(bold, place)+" "+severity+" ", len(place)+len(problem.Severity)+3, 2, summary(problem)+"\n"+problem.Hint)
+		place := fmt.Sprintf("%s:%d:%d:", value(problem.File), problem.Line, problem.Column)
+		text := summary(problem) + "\n" + p.advice(problem.Hint)
+		p.paragraph(p.paint(bold, place)+" "+severity+" ", len(place)+len(problem.Severity)+3, 2, text)
 	}
 }
 
@@ -35,7 +36,8 @@ func (p Printer) Annotations(problems diag.List, folder string) {
 		if problem.Severity == diag.Note {
 			command = "notice"
 		}
-		p.Printf("::%s file=%s,line=%d,col=%d::%s\n", command, property.Replace(path.Join(folder, problem.File)),
+		line := fmt.Sprintf("::%s file=%s,line=%d,col=%d::%s\n", command, property.Replace(path.Join(folder, problem.File)),
 			problem.Line, problem.Column, message.Replace(summary(problem)+"\n"+problem.Hint))
+		p.write(harmless(line))
 	}
 }

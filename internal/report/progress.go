@@ -41,7 +41,7 @@ func (p *Progress) Ended(o apply.Outcome) {
 		line = fmt.Sprintf("%s: %s %s\n", name, p.paint(red, string(o.Status)+":"), harmless(reason))
 	}
 	if b, ok := p.W.(*board); ok {
-		b.end(name, line)
+		b.end(name, p.inert(line))
 		return
 	}
 	p.Printf("%s", line)

@@ -39,7 +39,7 @@ func (p Printer) outcomes(title string, results []apply.Result) {
 		if reason == "" {
 			p.paragraph("  ", 2, 2, text)
 		} else {
-			p.paragraph("  ", 2, 6, text+": "+reason)
+			p.paragraph("  ", 2, 6, text+": "+p.advice(reason))
 		}
 	}
 }

@@ -79,7 +79,10 @@ func Decode[T any](data []byte, newest int) (document T, err error) {
 	case f.FormatVersion > newest:
 		return document, fmt.Errorf("it has format %d, which takes a newer orca", f.FormatVersion)
 	}
-	return document, json.Unmarshal(data, &document)
+	if err := json.Unmarshal(data, &document); err != nil {
+		return document, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return document, nil
 }
 
 // ErrDamaged is the error for a file that is not a document of ours.

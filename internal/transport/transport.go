@@ -24,6 +24,7 @@ import (
 const (
 	defaultTimeout = time.Minute
 	maxBody        = 256 << 20
+	maxErrorBody   = 256 << 10
 	readTries      = 3
 	limitedTries   = 8 // of a request that keeps getting 429
 	maxRetryAfter  = 2 * time.Minute
@@ -171,11 +172,21 @@ func (t *roundTripper) once(req *http.Request, try int) (*http.Response, error) 
 		return nil, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxBody))
-	if err != nil {
-		return nil, fmt.Errorf("the answer was cut off: %w", err)
+	failed, limit := resp.StatusCode >= http.StatusBadRequest, int64(maxBody)
+	if failed {
+		limit = maxErrorBody
 	}
 	whole := *resp
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, limit))
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong && failed {
+		// None of it is kept, since a secret that is cut in two can no longer be hidden.
+		body = fmt.Appendf(nil, "(an answer of more than %d KiB, which is left out)", maxErrorBody>>10)
+		whole.ContentLength = int64(len(body))
+		whole.Header.Del("Content-Length")
+		whole.Header.Set("Content-Type", "text/plain")
+	} else if err != nil {
+		return nil, fmt.Errorf("the answer was cut off: %w", err)
+	}
 	whole.Body = io.NopCloser(bytes.NewReader(body))
 	return &whole, nil
 }

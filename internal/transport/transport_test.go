@@ -88,3 +88,23 @@ func TestRedirects(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAHugeErrorIsLeftOut(t *testing.T) {
+	for status, kept := range map[int]bool{http.StatusOK: true, http.StatusBadRequest: false} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, strings.Repeat("z", maxErrorBody+1))
+		}))
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
+		resp, err := New(Options{}).Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(resp.Body)
+		_ = resp.Body.Close()
+		server.Close()
+		if resp.StatusCode != status || strings.Contains(string(body), "zz") != kept {
+			t.Errorf("%d: got %d with %.60q", status, resp.StatusCode, body)
+		}
+	}
+}

@@ -137,7 +137,7 @@ func (p *Provider) controllerBundle(h *host, d *resource.Diff) []bundle {
 	b := bundle{address: resource.KindController.Address(h.vm.Name), private: []string{h.home, h.home + "/orca"}, activate: startController}
 	token := p.Token().Reveal()
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"'\`, r) }) {
-		hint := "Run `orca secrets bootstrap`, or set ORCA_TOKEN."
+		hint := "Run `orca secrets bootstrap --env " + p.run.Env.Name + "`, or set ORCA_TOKEN."
 		d.Block(b.address, "there is no token for the cluster, or it has spaces or quotes", hint)
 	}
 	checksumHint := fmt.Sprintf("Download "+downloadURL+", and put in what sha256sum prints for it.", env.Controller.Version)
