@@ -22,7 +22,7 @@ func (a *App) diffCommand() *cobra.Command {
 		Use:   "diff --env NAME [--ref REF | --against NAME]",
 		Short: "Compare the rendered environment with a git ref or another one",
 		Long: `Diff shows what an edit does once overlays are merged and wiring is derived. It
-contacts nothing.`,
+contacts nothing. What belongs to no rendered file is shown as "settings".`,
 		Example: `  orca diff --env prod
   orca diff --env prod --ref origin/main
   orca diff --env prod --against stage`,
@@ -82,7 +82,7 @@ func (a *App) renderAt(ctx context.Context, dir, ref, name string) (*resource.En
 func (a *App) printDiff(oldLabel string, old, env *resource.Environment) {
 	texts := map[string][2]string{}
 	for side, e := range []*resource.Environment{old, env} {
-		for _, f := range render.Files(e) {
+		for _, f := range append(render.Files(e), render.Settings(e)) {
 			both := texts[f.Name]
 			both[side] = f.Text
 			texts[f.Name] = both

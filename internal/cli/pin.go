@@ -85,17 +85,25 @@ func withImage(env *resource.Environment, name string) (*resource.Service, error
 // imagesToPin returns the image to resolve for each service in question.
 func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []string) (map[string]string, error) {
 	current := func(s *resource.Service) string {
-		if pin, ok := pins[s.Name]; ok && cmp.Or(pin.From, s.Unpinned) == s.Unpinned && pin.Image != s.Unpinned {
+		pin, pinned := pins[s.Name]
+		stale := cmp.Or(pin.From, s.Unpinned) != s.Unpinned
+		ofTheTree := pin.Image == s.Unpinned || strings.HasPrefix(pin.Image, s.Unpinned+"@") // which may have no tag, and mean latest
+		if pinned && !stale && !ofTheTree {
 			return cmp.Or(image.Tagged(pin.Image), pin.Image)
 		}
 		return s.Unpinned
 	}
 	wanted := map[string]string{}
 	for _, arg := range serviceNames(args) {
-		name, given, _ := strings.Cut(arg, "=")
+		name, given, hasImage := strings.Cut(arg, "=")
 		s, err := withImage(env, name)
 		if err != nil {
 			return nil, err
+		}
+		if hasImage && given == "" { // as from a variable that is not set
+			return nil, resource.Hint(fmt.Errorf("%q names no image", arg), "Write "+name+"=IMAGE, or "+name+" alone to follow its tag.")
+		} else if given != s.Unpinned && !resource.IsPlaceholder(given) {
+			given = image.WithTag(given) // or the pin would not say what to follow
 		}
 		wanted[name] = cmp.Or(given, current(s))
 		if resource.IsPlaceholder(wanted[name]) {

@@ -26,7 +26,8 @@ func (a *App) promoteCommand() *cobra.Command {
 		Short: "Pin the images that are healthy in one environment in another",
 		Long: `Promote takes the digests that the ledger shows as last applied and healthy, not
 those that the files name. It contacts only the ledger and writes only pins:
-commit them, and apply.`,
+commit them, and apply. A service for which the two name different repositories
+is promoted only if it is named.`,
 		Example: `  orca promote --from stage --to prod
   orca promote --from stage --to prod portal --yes`,
 	}
@@ -47,6 +48,9 @@ commit them, and apply.`,
 			if err != nil {
 				return err
 			}
+			if err := a.checkRepositories(source, env, images, len(args) > 0); err != nil {
+				return err
+			}
 			old, _ := t.Pins(env.Name, new(diag.List))
 			pins := repin(env, old, images)
 			if a.showPins(env, old, pins) == 0 {
@@ -59,6 +63,31 @@ commit them, and apply.`,
 		})
 	}
 	return cmd
+}
+
+// checkRepositories keeps an environment from being given another's registry, or its stand-in for
+// a service, unasked. A service that was named gets a warning.
+func (a *App) checkRepositories(source, target *resource.Environment, images map[string]string, named bool) error {
+	var errs *multierror.Error
+	for _, name := range slices.Sorted(maps.Keys(images)) {
+		s, there := target.Service(name), source.Service(name)
+		own, proven := image.Repository(s.Unpinned), image.Repository(images[name])
+		treesAgree := there != nil && image.Repository(there.Unpinned) == own
+		if treesAgree || s.Unpinned == "placeholder" || proven == own || proven == image.Repository(s.Image) {
+			continue
+		}
+		problem := fmt.Errorf("%s takes %s from %s, and %s ran it from %s", target.Name, name, own, source.Name, proven)
+		if named {
+			a.log.Warning(problem.Error())
+		} else {
+			errs = multierror.Append(errs, problem)
+		}
+	}
+	if errs == nil {
+		return nil
+	}
+	hint := "Name the services to promote. For a copy of an image, run `orca pin --env " + target.Name + " SERVICE=IMAGE@DIGEST`."
+	return multierror.Append(errs, resource.Hint(errors.New("nothing was promoted"), hint))
 }
 
 // provenImages returns the images that ran healthy in source, for the named

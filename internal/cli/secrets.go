@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"yourplatform.com/orca/internal/bootstrap"
+	"yourplatform.com/orca/internal/git"
 	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
@@ -43,7 +44,7 @@ func (a *App) secretsCommand() *cobra.Command {
 		Long: `Bootstrap creates the age-encrypted file that [secrets] bootstrap names, with a
 cluster token and a random value for each secret that is needed before Infisical
 runs. It never overwrites one. If SOPS_AGE_KEY_FILE names a file that does not
-exist, it makes a key there.`,
+exist, it makes a key there, unless git would commit it.`,
 		Example: `  SOPS_AGE_KEY_FILE=~/prod.key orca secrets bootstrap --env prod`,
 		Args:    cobra.NoArgs,
 	}, a.bootstrapSecrets)
@@ -74,21 +75,21 @@ func needBootstrap(env *resource.Environment) error {
 		fmt.Sprintf(`Set bootstrap = "overlays/%s/bootstrap.env.age" under [secrets]. Other secrets are set in %s.`, env.Name, env.Secrets))
 }
 
-func (a *App) bootstrapSecrets(_ context.Context, t *tree.Tree, env *resource.Environment, _ []string) error {
+func (a *App) bootstrapSecrets(ctx context.Context, t *tree.Tree, env *resource.Environment, _ []string) error {
 	if err := needBootstrap(env); err != nil {
 		return err
 	} else if t.Has(env.Secrets.Bootstrap) {
 		problem := fmt.Errorf("%s exists, and stays as it is", env.Secrets.Bootstrap)
 		return resource.Hint(problem, "New keys could not read what Infisical has stored. `orca secrets set` changes one value.")
 	}
-	if err := a.makeAgeKey(); err != nil {
+	if err := a.makeAgeKey(ctx, t); err != nil {
 		return err
 	}
 	values := secret.Values{bootstrap.TokenSecret: secret.Generate(bootstrap.TokenSecret)}
 	for name := range bootstrap.Secrets(env) {
 		values[name] = secret.Generate(name)
 	}
-	if err := a.writeBootstrap(t, env, values, 0); err != nil {
+	if err := a.writeBootstrap(t, env, values, nil); err != nil {
 		return err
 	}
 	a.out.Printf("Wrote %s, with:\n  %s\n", env.Secrets.Bootstrap, strings.Join(slices.Sorted(maps.Keys(values)), "\n  "))
@@ -96,29 +97,45 @@ func (a *App) bootstrapSecrets(_ context.Context, t *tree.Tree, env *resource.En
 	return nil
 }
 
-func (a *App) makeAgeKey() error {
-	file := a.Getenv("SOPS_AGE_KEY_FILE")
-	if _, err := os.Lstat(a.path(file)); file == "" || a.Getenv("ORCA_AGE_KEY") != "" || !errors.Is(err, fs.ErrNotExist) {
+func (a *App) makeAgeKey(ctx context.Context, t *tree.Tree) error {
+	file, err := filepath.Abs(a.ageKeyFile())
+	if err != nil {
+		return err
+	}
+	_, err = os.Lstat(file)
+	if a.Getenv("SOPS_AGE_KEY_FILE") == "" || a.Getenv("ORCA_AGE_KEY") != "" || !errors.Is(err, fs.ErrNotExist) {
 		return nil
+	}
+	if git.WouldAdd(ctx, t.Dir, file) {
+		problem := fmt.Errorf("a new age key in %s would be committed with the tree, so none was made", file)
+		return resource.Hint(problem, "Set SOPS_AGE_KEY_FILE to a path outside the repository, or to one that git ignores.")
 	}
 	key, err := secret.NewKey()
 	if err != nil {
 		return err
 	}
-	dirErr := os.MkdirAll(filepath.Dir(a.path(file)), 0o700)
-	writeErr := os.WriteFile(a.path(file), []byte(key.Reveal()), 0o600)
+	dirErr := os.MkdirAll(filepath.Dir(file), 0o700)
+	writeErr := os.WriteFile(file, []byte(key.Reveal()), 0o600)
 	if err := errors.Join(dirErr, writeErr); err != nil {
 		return err
 	}
 	a.log.Printf("Made a new age key in %s.\n", file)
+	if strings.HasPrefix(file, t.Dir+string(filepath.Separator)) {
+		a.log.Warning("that is inside the tree\nKeep it out of git, and of every copy of the tree.")
+	}
 	return nil
 }
 
-// writeBootstrap writes the file for no fewer readers than it had.
-func (a *App) writeBootstrap(t *tree.Tree, env *resource.Environment, values secret.Values, readers int) error {
+// writeBootstrap writes the file for no fewer readers than the old one had, and for no key that only happens to be at hand.
+func (a *App) writeBootstrap(t *tree.Tree, env *resource.Environment, values secret.Values, old []byte) error {
 	keyring, err := a.keyring()
 	if err != nil {
 		return err
+	}
+	keyring, readers := keyring.MeantFor(old, env.Secrets.Recipients), secret.Readers(old)
+	if own := keyring.PublicKeys(); old == nil && len(own) > 1 && !slices.Contains(env.Secrets.Recipients, own[0]) {
+		a.log.Warning("each of your age keys can read the new file: " + strings.Join(own, ", ") +
+			"\nTo choose, delete it, list the right ones in recipients under [secrets], and run this again.")
 	}
 	encrypted, err := keyring.Seal(values, env.Secrets.Recipients)
 	if err != nil {
@@ -149,7 +166,7 @@ func (a *App) setSecret(ctx context.Context, t *tree.Tree, env *resource.Environ
 		return err
 	}
 	old, _ := t.ReadFile(env.Secrets.Bootstrap)
-	if err := a.writeBootstrap(t, env, values, secret.Readers(old)); err != nil {
+	if err := a.writeBootstrap(t, env, values, old); err != nil {
 		return err
 	}
 	a.out.Printf("Set %s in %s.\n", name, env.Secrets.Bootstrap)

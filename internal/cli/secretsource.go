@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-multierror"
 
@@ -67,6 +69,16 @@ func (s secretSources) Store(ctx context.Context) (values secret.Values, err err
 	return values, err
 }
 
+// ageKeyFile expands a "~" that no shell has, as in quotes or a CI's variables, unless the file exists as it is spelt.
+func (a *App) ageKeyFile() string {
+	file, home := a.Getenv("SOPS_AGE_KEY_FILE"), a.Getenv("HOME")
+	_, err := os.Lstat(a.path(file))
+	if rest, ok := strings.CutPrefix(file, "~/"); ok && home != "" && err != nil {
+		return filepath.Join(home, rest)
+	}
+	return a.path(file)
+}
+
 // keyring returns the operator's age key.
 func (a *App) keyring() (*secret.Keyring, error) {
 	key, from := a.credential("ORCA_AGE_KEY"), "ORCA_AGE_KEY"
@@ -75,7 +87,7 @@ func (a *App) keyring() (*secret.Keyring, error) {
 		if from == "" {
 			return nil, resource.Hint(errors.New("there is no age key"), "Set ORCA_AGE_KEY to the key, or SOPS_AGE_KEY_FILE to its file.")
 		}
-		data, err := os.ReadFile(a.path(from))
+		data, err := os.ReadFile(a.ageKeyFile())
 		if err != nil {
 			return nil, fmt.Errorf("SOPS_AGE_KEY_FILE: %w", err)
 		}

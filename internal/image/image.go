@@ -38,6 +38,23 @@ func Tagged(image string) string {
 	return tagged
 }
 
+// Repository returns an image's full name without tag or digest, or "" for what is no image.
+func Repository(image string) string {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return ""
+	}
+	return named.Name()
+}
+
+// WithTag spells out the "latest" of an image that has neither tag nor digest.
+func WithTag(image string) string {
+	if named, err := reference.ParseNormalizedNamed(image); err == nil && reference.IsNameOnly(named) {
+		return image + ":latest"
+	}
+	return image
+}
+
 // Pin returns the image with its digest, which for several platforms is that of
 // their index. One that has a digest is returned as it is.
 func (r Resolver) Pin(ctx context.Context, image string) (string, error) {

@@ -54,18 +54,37 @@ func (k *Keyring) Open(file string, data []byte) (Values, error) {
 	return ParseDotenv(file, data)
 }
 
-// Seal encrypts values for the keyring's own keys and for the other recipients.
-// The result is armored, so that git and editors treat it as text.
-func (k *Keyring) Seal(values Values, others []string) ([]byte, error) {
-	all := slices.Clone(others)
+// PublicKeys returns those of the keyring's own keys.
+func (k *Keyring) PublicKeys() (keys []string) {
 	for _, identity := range k.identities {
 		switch identity := identity.(type) {
 		case *age.X25519Identity:
-			all = append(all, identity.Recipient().String())
+			keys = append(keys, identity.Recipient().String())
 		case *age.HybridIdentity:
-			all = append(all, identity.Recipient().String())
+			keys = append(keys, identity.Recipient().String())
 		}
 	}
+	return keys
+}
+
+// MeantFor returns the keys that open a file already or are among its recipients, since a
+// key file may also hold those of other environments. If there are none, it returns all.
+func (k *Keyring) MeantFor(data []byte, recipients []string) *Keyring {
+	meant := slices.DeleteFunc(slices.Clone(k.identities), func(identity age.Identity) bool {
+		one := Keyring{[]age.Identity{identity}}
+		_, err := one.Open("", data)
+		return err != nil && !slices.ContainsFunc(one.PublicKeys(), func(key string) bool { return slices.Contains(recipients, key) })
+	})
+	if len(meant) == 0 {
+		return k
+	}
+	return &Keyring{meant}
+}
+
+// Seal encrypts values for the keyring's own keys and for the other recipients.
+// The result is armored, so that git and editors treat it as text.
+func (k *Keyring) Seal(values Values, others []string) ([]byte, error) {
+	all := slices.Concat(others, k.PublicKeys())
 	slices.Sort(all)
 	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(slices.Compact(all), "\n")))
 	if err != nil {
