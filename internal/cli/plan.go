@@ -87,10 +87,14 @@ func (a *App) plan(ctx context.Context, t *tree.Tree, env *resource.Environment,
 	if err != nil {
 		return err
 	}
-	if err := a.printPlan(p, f.format.value); err != nil {
-		return err
+	problem := cmp.Or(p.Blocked(false), p.Shortfall())
+	if problem != nil && f.format.value == "json" {
+		return cmp.Or(report.JSON(a.out, struct {
+			*plan.Plan
+			Errors []failure `json:"errors"`
+		}{p, a.failures(problem)}), problem)
 	}
-	if err := cmp.Or(p.Blocked(false), p.Shortfall()); err != nil {
+	if err := cmp.Or(a.printPlan(p, f.format.value), problem); err != nil {
 		return err
 	}
 	if f.out != "" {

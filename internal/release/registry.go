@@ -177,7 +177,7 @@ func (r *Registry) decodeIndex(data []byte) ([]Entry, error) {
 		err = errors.New("it has an entry that names no release")
 	}
 	if err != nil {
-		return nil, resource.Hint(fmt.Errorf("%s in %s: %w", r.Index, r.store, err), "`orca release reindex` rebuilds it.")
+		return nil, resource.Hint(fmt.Errorf("%s in %s: %w", r.Index, r.store, err), "`orca release reindex REGISTRY` rebuilds it.")
 	}
 	return listed.Releases, nil
 }

@@ -21,7 +21,7 @@ func (p *Provider) Diff() resource.Diff {
 			continue
 		}
 		h.checkFirstBoot(&d)
-		h.noticeDocker(&d)
+		h.noticeDocker(&d, p.run.Env.Name)
 		wanted := map[resource.Address]bool{}
 		for _, b := range p.bundles(h, &d) {
 			wanted[b.address] = true

@@ -93,10 +93,11 @@ func (r *reader) readDocker(ctx context.Context) error {
 }
 
 // noticeDocker tells of what cannot be set right without restarting containers.
-func (h *host) noticeDocker(d *resource.Diff) {
+func (h *host) noticeDocker(d *resource.Diff, env string) {
 	a := resource.KindRegistry.Address(h.vm.Name)
 	for _, name := range h.wideNetworks {
-		remedy := fmt.Sprintf("`orca stop` its services, run `docker network rm %s` there, and apply", name)
+		remedy := fmt.Sprintf("stop its services (`orca stop --env %s SERVICE`), run `docker network rm %s` there, and apply",
+			env, name)
 		if name == "bridge" {
 			remedy = fmt.Sprintf(`set "mtu" in %s, and restart Docker`, daemonPath)
 		}

@@ -123,7 +123,8 @@ func (p *Provider) hindrance(h *host, v volume) (why, hint string) {
 		return "it would hide the files that are there",
 			"Stop what uses them, move them aside, run " + mount + ", and move them back. " + rebuild
 	case len(v.users) > 0:
-		return strings.Join(v.users, ", ") + " would go on writing to the folder under it", "Run `orca stop` for that first."
+		return strings.Join(v.users, ", ") + " would go on writing to the folder under it",
+			fmt.Sprintf("Run `orca stop --env %s SERVICE` for that first.", p.run.Env.Name)
 	}
 	return "", ""
 }

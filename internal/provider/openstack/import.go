@@ -216,7 +216,7 @@ func (im *importer) volumes(vm *resource.VM, s *server) error {
 	}
 	for _, v := range disks {
 		im.Noticef("", "volume %q (%s) matches no single volume of the tree and is left alone; "+
-			"`orca import` takes volume/%s/NAME and an ID", v.Name, v.ID, vm.Name)
+			"`orca import --env %s volume/%s/NAME %[2]s` takes it", v.Name, v.ID, im.run.Env.Name, vm.Name)
 	}
 	return nil
 }
