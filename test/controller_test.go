@@ -422,7 +422,8 @@ func TestAnUpgradeRestartsNothing(t *testing.T) {
 	w.manifest("b", "api", "api", `domain = "api.pair.test"`, `public_ports = ["53/udp"]`)
 	w.must("apply", "--yes", "--exclude=service")
 	w.must("plan", "--out=first.plan")
-	w.write("first.plan", strings.NewReplacer(",backlog=4096", "", `"-b65536",`, "", "512Mi", "32Mi").Replace(w.read("first.plan")))
+	asAtFirst := strings.NewReplacer(",backlog=4096", "", `"-b65536",`, "", "512Mi", "32Mi", `"seal"`, `"unknown"`)
+	w.write("first.plan", asAtFirst.Replace(w.read("first.plan")))
 	w.must("apply", "first.plan")
 	w.post("/deploy", `{"services":[{"name":"api-ingress@tls","image":"none","replicas":0}]}`)
 	for vm, suffix := range map[string]string{"a": "/orca.service", "b": "/agent.env"} {

@@ -42,6 +42,7 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 			saved.Secrets[name] = prints[0]
 		}
 	}
+	saved.Seal = plan.SealOf(store.Encode(saved))
 	return os.WriteFile(s.app.path(file), store.Encode(saved), 0o666)
 }
 
@@ -87,6 +88,8 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 	switch {
 	case err != nil:
 		return fmt.Errorf("the plan %s cannot be read: %w", file, err)
+	case saved.Seal != "" && saved.Seal != plan.SealOf(data):
+		return resource.Hint(fmt.Errorf("the plan %s has been edited since it was made", file), "Change the tree, and make a new plan.")
 	case f.env != "" && f.env != saved.Env:
 		return fmt.Errorf("the plan %s is for %s (cluster %s), not for %s", file, saved.Env, saved.Cluster, f.env)
 	case f.release != "" || len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:

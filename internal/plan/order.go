@@ -35,7 +35,7 @@ func (p *Plan) edges() *edges {
 		switch system := p.systemOf(c.Address); {
 		case !system.Machines:
 			e.others[system.Name] = append(e.others[system.Name], c.Address)
-		case c.Action != resource.Delete:
+		case !removes(c):
 			e.builds[c.VM], needed = append(e.builds[c.VM], c.Address), append(needed, c.Needs...)
 			if c.Restarts {
 				e.outages = append(e.outages, c.Address)
@@ -43,12 +43,15 @@ func (p *Plan) edges() *edges {
 		}
 	}
 	for ; len(needed) > 0; needed = needed[1:] {
-		if c := e.change(needed[0]); c.Action == resource.Delete && !e.makesRoom[c.Address] {
+		if c := e.change(needed[0]); removes(c) && !e.makesRoom[c.Address] {
 			e.makesRoom[c.Address], needed = true, slices.Concat(needed, c.Needs, c.After)
 		}
 	}
 	return e
 }
+
+// removes reports whether a change does nothing but take something away.
+func removes(c resource.Change) bool { return c.Action == resource.Delete || c.OnlyTakes }
 
 // change returns the change at an address, or the zero Change.
 func (e *edges) change(a resource.Address) resource.Change {
@@ -61,7 +64,7 @@ func (e *edges) change(a resource.Address) resource.Change {
 func (e *edges) waitsFor(c resource.Change) []resource.Address {
 	system, waits := e.systemOf(c.Address), slices.Concat(c.Needs, c.After)
 	if system.Machines {
-		if c.Action == resource.Delete && c.VM != "" && !e.makesRoom[c.Address] {
+		if removes(c) && c.VM != "" && !e.makesRoom[c.Address] {
 			waits = append(waits, slices.Concat(slices.Collect(maps.Values(e.others))...)...)
 		}
 		return waits

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +25,18 @@ type Saved struct {
 	Desired *resource.Environment `json:"desired"`
 	// Secrets has a keyed fingerprint of each secret that the changes use.
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Seal is a digest of all the rest, by which an edit shows. The first plans had none.
+	Seal string `json:"seal,omitempty"`
+}
+
+// SealOf returns the Seal that the JSON of a saved plan ought to have. It depends
+// neither on the layout nor on which keys this orca knows.
+func SealOf(data []byte) string {
+	var document map[string]any
+	_ = json.Unmarshal(data, &document) // what is no JSON is no plan either
+	delete(document, "seal")
+	canonical, _ := json.Marshal(document)
+	return fmt.Sprintf("%x", sha256.Sum256(canonical))
 }
 
 // Reviewed returns the addresses that the plan was made to change.
@@ -58,7 +72,7 @@ func (p *Plan) Stale(fresh *Plan) (causes []string) {
 		switch {
 		case !planned:
 			causes = append(causes, fmt.Sprintf("%s would %s too, which was not reviewed", now.Address, now.Action))
-		case was.Forecast && now.Forecast:
+		case was.Forecast && now.Forecast && Foresaw(was, now):
 		case was.Found != now.Found || !sameEffect(was, now) || !sameFields(was, now):
 			causes = append(causes, fmt.Sprintf("%s has changed", now.Address))
 		}
@@ -74,10 +88,18 @@ func sameEffect(a, b resource.Change) bool {
 	return a.Action == b.Action && a.Restarts == b.Restarts && a.DataLoss == b.DataLoss
 }
 
-// sameFields compares the values of two changes. Where those depend on more than
-// the system itself, Found has to do.
+// sameFields compares the values of two changes. Where one of them knows less than the
+// other, which its reason then says, they must agree in those that both show.
 func sameFields(was, now resource.Change) bool {
-	return now.FieldsVary || slices.EqualFunc(was.Fields, now.Fields, sameField)
+	if !now.FieldsVary || was.Reason == "" && now.Reason == "" {
+		return slices.EqualFunc(was.Fields, now.Fields, sameField)
+	}
+	return !slices.ContainsFunc(now.Fields, func(f resource.Field) bool {
+		return slices.ContainsFunc(was.Fields, func(shown resource.Field) bool {
+			sameStart := sameField(resource.Field{Name: shown.Name, Old: shown.Old}, resource.Field{Name: f.Name, Old: f.Old})
+			return sameStart && shown.New != nil && f.New != nil && *shown.New != *f.New
+		})
+	})
 }
 
 func sameField(a, b resource.Field) bool {

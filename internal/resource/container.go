@@ -16,6 +16,12 @@ type Container struct {
 	// Volumes has the names of its volumes, and Sources the path on the VM of all that it mounts.
 	Volumes, Sources []string
 	IP               string
+	// Writable has the paths on the VM that it binds and may write to.
+	Writable []string
+	// Bindings are the ports of the VM that it holds while it runs.
+	Bindings []Binding
+	// Env has a Digest of each variable's value, which may be a secret. It is never shown or stored.
+	Env map[string]string
 }
 
 // Runs reports whether the container is up at this moment.

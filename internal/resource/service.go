@@ -1,8 +1,6 @@
 package resource
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -251,13 +249,8 @@ func (s *Service) Secrets() []string {
 
 // Published returns the ports that the service has on its VM, such as 8080/tcp.
 func (s *Spec) Published() (ports []string) {
-	if s.HostPort != 0 {
-		ports = append(ports, fmt.Sprint(s.HostPort, "/tcp"))
-	}
-	for _, entry := range s.ExtraPorts {
-		entry, protocol, _ := strings.Cut(entry, "/")
-		fields := strings.Split(entry, ":")
-		ports = append(ports, fields[max(len(fields)-2, 0)]+"/"+cmp.Or(protocol, "tcp"))
+	for _, b := range s.Bindings() {
+		ports = append(ports, b.Port)
 	}
 	return ports
 }

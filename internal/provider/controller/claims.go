@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -36,13 +37,13 @@ func (p *Provider) Complete(ctx context.Context) {
 	var mu sync.Mutex
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(8)
-	keys := p.keysByService()
+	p.keysOf = p.keysByService()
 	for _, name := range p.store.ours() {
 		r, _ := p.store.receipt(name)
 		if p.stays(name) {
 			leftovers = append(leftovers, resource.Leftover{Name: name, VM: p.services[name].Node, HasData: r.data != noData})
 		}
-		if p.isAsInTree(name, r, keys[name]) {
+		if p.isAsInTree(name, r, p.keysOf[name]) {
 			continue
 		}
 		reads.Go(func() error {
@@ -53,8 +54,36 @@ func (p *Provider) Complete(ctx context.Context) {
 			return err
 		})
 	}
+	reads.Go(func() error { return p.recall(ctx) })
 	p.ledgerErr = reads.Wait()
 	p.run.Facts.SetLeftovers(leftovers)
+}
+
+// recall fetches the last healthy spec of each service that has no receipt, and data to guard.
+func (p *Provider) recall(ctx context.Context) error {
+	p.unreceipted = map[string]*resource.Revision{}
+	for i := range p.run.Env.Services {
+		s := &p.run.Env.Services[i]
+		if _, ours := p.store.receipt(s.Name); ours || len(s.InitOnly)+len(s.Mounts) == 0 {
+			continue
+		}
+		hash, err := p.cfg.Revisions.LastHealthy(ctx, s.Name)
+		if hash != "" {
+			p.unreceipted[s.Name], err = p.cfg.Revisions.Revision(ctx, hash)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lastSent returns a service as the ledger has it, or nil if that is the tree's or not known.
+func (p *Provider) lastSent(name string) *resource.Service {
+	if revision := cmp.Or(p.previous[name], p.unreceipted[name]); revision != nil {
+		return &revision.Desired
+	}
+	return nil
 }
 
 // withholdUncomparable withholds the services whose files lie on a VM that does not answer.
@@ -90,15 +119,20 @@ func (p *Provider) isAsInTree(name string, r receipt, keys map[string]string) bo
 	}
 	known := *s
 	if !p.selects(name) {
-		known.Spec = fill.Spec(s.Spec, func(h resource.Hole) string {
-			if h.Secret == "" {
-				return string(h.Text())
-			}
-			return reference(keys[h.Secret])
-		})
+		known.Spec = withKeys(s.Spec, keys)
 	}
 	spec, _ := p.toSend(&known)
 	return hashesOf(&spec).spec == r.spec
+}
+
+// withKeys returns a spec that refers to each secret by the given key.
+func withKeys(spec resource.Spec, keys map[string]string) resource.Spec {
+	return fill.Spec(spec, func(h resource.Hole) string {
+		if h.Secret == "" {
+			return string(h.Text())
+		}
+		return reference(keys[h.Secret])
+	})
 }
 
 // running returns a service as it was last sent, as far as that is known, or nil.

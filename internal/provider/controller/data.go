@@ -11,6 +11,14 @@ import (
 
 // dataLoss says what sending would leave behind, if anything.
 func (p *Provider) dataLoss(m match) string {
+	volume, mounts := p.volumeLoss(m), p.mountLoss(m)
+	if volume != "" && mounts != "" {
+		return volume + "; " + mounts
+	}
+	return volume + mounts
+}
+
+func (p *Provider) volumeLoss(m match) string {
 	hadData := m.receipt.data != noData
 	if !m.ours {
 		hadData = m.Volume != nil // of another's service we can only assume so

@@ -39,10 +39,12 @@ func (p *Provider) Diff() resource.Diff {
 			unready[s.Node()] = append(unready[s.Node()], s.Name)
 		}
 	}
+	p.checkPorts(&d, sent)
 	p.addRestarts(&d, disturbing)
 	handOver(d.Changes, sent)
 	p.declareEdges(&d)
 	p.checkInitOnly(&d, sent)
+	p.checkScopes(&d, sent)
 	p.checkNodes(&d, unready)
 	for _, vm := range p.vms() {
 		if p.silent[vm] != nil && p.hasServicesOn(vm) {
@@ -154,7 +156,10 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 	for _, name := range slices.Sorted(maps.Keys(causes)) {
 		reason := "it depends on " + list(causes[name])
 		if i, changes := index[address(name)]; changes {
-			if c := &d.Changes[i]; !c.Restarts {
+			_, ours := p.store.receipt(name)
+			if c := &d.Changes[i]; c.Restarts && !ours {
+				c.Reason += "; it also restarts with " + list(causes[name])
+			} else if !c.Restarts {
 				c.Restarts, c.Reason = true, strings.TrimPrefix(c.Reason+"; "+reason, "; ")
 				c.DataLoss = cmp.Or(c.DataLoss, p.volumeSwap(name))
 			}

@@ -75,6 +75,8 @@ func TestDiff(t *testing.T) {
 		{"it is withheld", func(s *scene) { s.db.Image = "db:2"; s.run.Facts.Withhold("service/db", "x") }, "claim by service/db"},
 		{"an init_only secret", func(s *scene) { s.password = "second" },
 			"update secret/PW; update service/db; restart service/web; claim by service/db; --rotated PW."},
+		{"the store is lost", func(s *scene) { s.store = &store{} },
+			"create secret/PW; update service/db; update service/web; --rotated PW."},
 		{"with consent", func(s *scene) { s.password, s.run.Options.Rotated = "second", []string{"PW"} },
 			"update secret/PW; update service/db; restart service/web; claim by service/db"},
 	} {

@@ -95,12 +95,15 @@ type Provider struct {
 	// What Read found.
 	roster
 	testimony
-	cluster   *cluster
-	store     *store
-	users     map[string][]string           // of each key
-	previous  map[string]*resource.Revision // by service, where that may not be the tree's
-	ledgerErr error
-	secrets   map[string]secretUse // that the run is to store, by name
+	cluster  *cluster
+	store    *store
+	users    map[string][]string           // of each key
+	keysOf   map[string]map[string]string  // by service, the key under which it has each secret
+	previous map[string]*resource.Revision // by service, where that may not be the tree's
+	// unreceipted has what the ledger knows of services with data whose receipt is lost.
+	unreceipted map[string]*resource.Revision
+	ledgerErr   error
+	secrets map[string]secretUse // that the run is to store, by name
 
 	// deploying is held across a deploy. The controller would queue a second
 	// one anyway, and the wait would eat into that one's timeout.
@@ -158,6 +161,7 @@ func (p *Provider) readCluster(ctx context.Context) (err error) {
 func (p *Provider) Skip(state resource.State) {
 	p.cluster, p.store = &cluster{blank: true}, &store{}
 	p.roster, p.testimony, p.users, p.previous = roster{}, testimony{}, nil, nil
+	p.keysOf, p.unreceipted = nil, nil
 	if state == resource.Absent {
 		p.tellStates()
 	}

@@ -29,8 +29,15 @@ type container struct {
 	Config struct {
 		Image  string
 		Labels map[string]string
+		Env    []string
 	}
-	Mounts          []struct{ Type, Name, Source string }
+	HostConfig struct {
+		PortBindings map[string][]struct{ HostIP, HostPort string }
+	}
+	Mounts []struct {
+		Type, Name, Source string
+		RW                 bool
+	}
 	NetworkSettings struct {
 		Networks map[string]struct{ IPAddress string }
 	}
@@ -48,6 +55,19 @@ func (c container) on(vm string) resource.Container {
 		out.Sources = append(out.Sources, m.Source)
 		if m.Type == "volume" {
 			out.Volumes = append(out.Volumes, m.Name)
+		} else if m.Type == "bind" && m.RW {
+			out.Writable = append(out.Writable, m.Source)
+		}
+	}
+	out.Env = make(map[string]string, len(c.Config.Env))
+	for _, entry := range c.Config.Env {
+		variable, value, _ := strings.Cut(entry, "=")
+		out.Env[variable] = resource.Digest(value)
+	}
+	for _, inside := range slices.Sorted(maps.Keys(c.HostConfig.PortBindings)) {
+		_, protocol, _ := strings.Cut(inside, "/")
+		for _, b := range c.HostConfig.PortBindings[inside] {
+			out.Bindings = append(out.Bindings, resource.Binding{IP: b.HostIP, Port: b.HostPort + "/" + protocol})
 		}
 	}
 	for _, network := range slices.Sorted(maps.Keys(c.NetworkSettings.Networks)) {

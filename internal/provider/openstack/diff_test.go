@@ -259,3 +259,24 @@ func TestSubnetSettings(t *testing.T) {
 	w.equal(resolvers("https://keystone.cloud.syseleven.net:5000/v3/"), []string{"37.123.105.116", "37.123.105.117"})
 	w.equal(resolvers("http://127.0.0.1/v3/"), []string{})
 }
+
+func TestAnAddressIsReleasedOnlyByPrune(t *testing.T) {
+	w := simulate(t)
+	w.declare(edge())
+	_, p := w.converge()
+	address := p.found.ip("edge").Address
+
+	w.env.VM("edge").PublicIP = false
+	_, p = w.converge()
+	w.equal(p.found.ip("edge").PortID, "")
+	w.equal(p.run.Facts.PublicIP("edge"), "")
+	w.equal(len(p.Diff().Notices), 1)
+
+	w.env.VM("edge").PublicIP = true
+	_, p = w.converge()
+	w.equal(p.run.Facts.PublicIP("edge"), address)
+
+	w.env.VM("edge").PublicIP, w.options.Prune = false, true
+	_, p = w.converge()
+	w.equal(len(p.found.ips.ours), 0)
+}

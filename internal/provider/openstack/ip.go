@@ -20,7 +20,7 @@ func (d *planner) diffIP(vm *resource.VM) {
 	a, ip, port := resource.KindIP.Address(vm.Name), d.found.ip(vm.Name), d.found.port(vm.Name)
 	if !vm.PublicIP {
 		if ip != nil {
-			d.add(releaseIP(a, ip))
+			d.retireIP(a, ip)
 		}
 		if other := d.foreignIP(port); other != nil {
 			d.out.Noticef(a, "the VM can be reached at %s, a floating IP that is not this cluster's", other.Address)
@@ -49,6 +49,21 @@ func (d *planner) diffIP(vm *resource.VM) {
 	d.add(c)
 }
 
+// retireIP takes an address off a VM that is no longer public. Only --prune releases it.
+func (d *planner) retireIP(a resource.Address, ip *floatingIP) {
+	switch {
+	case d.run.Options.Prune:
+		d.add(releaseIP(a, ip))
+	case ip.PortID != "":
+		c := change(a, ip)
+		c.OnlyTakes = true
+		because(&c, "%s is detached from the VM, and stays allocated until an apply with --prune", ip.Address)
+		d.add(c)
+	default:
+		d.out.Noticef(a, "%s is not in use, and stays allocated; --prune releases it for good", ip.Address)
+	}
+}
+
 func releaseIP(a resource.Address, ip *floatingIP) resource.Change {
 	c := change(a, ip)
 	c.Action = resource.Delete
@@ -67,6 +82,9 @@ func (p *Provider) foreignIP(port *port) *floatingIP {
 }
 
 func (p *Provider) applyIP(ctx context.Context, vm *resource.VM) error {
+	if !vm.PublicIP {
+		return p.associate(ctx, p.found.ip(vm.Name).ID, "", "")
+	}
 	port, err := p.api.ports.idAt(p.found.ports, resource.KindPort.Address(vm.Name))
 	if err != nil {
 		return err

@@ -149,7 +149,7 @@ func (d *planner) diffNetwork() {
 		c.Fields = append(c.Fields, resource.Changed("external_network", old, cloud.ExternalNetwork))
 		if len(d.found.ips.ours) > 0 {
 			d.out.Block(a, "floating IPs cannot move to another external network",
-				fmt.Sprintf("Set [cloud] external_network back to %q, or first apply with public_ip = false on every VM.", old))
+				fmt.Sprintf("Set [cloud] external_network back to %q, or first apply --prune with public_ip = false on every VM.", old))
 		}
 	}
 

@@ -90,7 +90,7 @@ func (p *Provider) Read(ctx context.Context) error {
 		facts.SetPublicIP(vmOf(a), ip.Address)
 	}
 	for _, vm := range p.run.Place().VMs {
-		if p.found.ip(vm.Name) == nil {
+		if ip := p.found.ip(vm.Name); ip == nil || ip.PortID == "" && !vm.PublicIP {
 			facts.SetPublicIP(vm.Name, "")
 		}
 		state := p.stateOf(&vm)

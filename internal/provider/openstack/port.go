@@ -88,7 +88,7 @@ func (d *planner) diffPort(vm *resource.VM) {
 		}
 	}
 	if moves && port != nil && !vm.PublicIP {
-		c.Needs = append(c.Needs, resource.KindIP.Address(vm.Name)) // one that is being released pins the address
+		c.Needs = append(c.Needs, resource.KindIP.Address(vm.Name)) // one that is still attached pins the address
 	}
 	d.add(c)
 }

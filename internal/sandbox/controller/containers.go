@@ -55,6 +55,7 @@ type Container struct {
 	Env        map[string]string // with secrets filled in
 	Domains    []string
 	Mounts     []string
+	Ports      []Port
 	Network    string
 	Volume     string // the name of its Docker volume, if it has one
 	VolumePath string // where that is mounted
@@ -150,10 +151,13 @@ func (c *Controller) run(n *node, name string, w workload) *container {
 	k := &container{node: n, from: w, fault: c.faults[w.image()], Container: Container{
 		ID:      fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, c.serial))),
 		Service: w.Name, Name: "orca-" + name, Node: n.hostname, Image: w.image(), Env: w.env, Domains: w.domains(),
-		Mounts: w.Mounts, Network: w.network(), State: Running, StartedAt: c.now(), Serial: c.serial,
+		Mounts: w.Mounts, Ports: w.ports(), Network: w.network(), State: Running, StartedAt: c.now(), Serial: c.serial,
 	}}
 	if w.Volume != nil {
 		k.Volume, k.VolumePath = k.Name+"-data", w.Volume["path"]
+	}
+	if c.portIsTaken(n, name, w) {
+		k.fault = CannotStart
 	}
 	switch k.fault {
 	case CannotStart:

@@ -133,3 +133,12 @@ func TestSlowCrashLoopHoldsDeploysUntilItIsStopped(t *testing.T) {
 		})
 	}
 }
+
+func TestABoundPortIsRefused(t *testing.T) {
+	c := newCluster(t, "")
+	c.deploy(200, service("a", "a:1", `"extra_ports":["10.0.1.1:81:80"]`), service("b", "b:1", onAgent, `"extra_ports":["81:80"]`))
+	c.deploy(200, service("a", "a:2", `"extra_ports":["10.0.1.1:81:80"]`))
+	c.deploy(200, service("c", "c:1", `"extra_ports":["81:80/udp","10.0.1.2:81:80"]`))
+	contains(t, c.deploy(500, service("d", "d:1", `"port":80,"host_port":81`)), "port is already allocated")
+	contains(t, c.deploy(500, service("e", "e:1", onAgent, `"extra_ports":["10.0.1.2:81:80"]`)), "port is already allocated")
+}

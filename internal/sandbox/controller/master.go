@@ -73,7 +73,7 @@ func (c *Controller) startOnMaster(name string, w workload, wait waiter) (*insta
 	if err := c.pull(w.image()); err != nil {
 		return nil, err
 	}
-	if c.faults[w.image()] == CannotStart {
+	if c.faults[w.image()] == CannotStart || c.portIsTaken(c.nodes[0], name, w) {
 		return nil, errStart
 	}
 	k := c.run(c.nodes[0], name, w)

@@ -159,17 +159,24 @@ func describe(c controller.Container) object {
 	}
 	for _, m := range c.Mounts {
 		source, rest, _ := strings.Cut(m, ":")
-		destination, _, _ := strings.Cut(rest, ":")
+		destination, options, _ := strings.Cut(rest, ":")
 		mount := object{"Type": "bind", "Source": source, "Destination": cmp.Or(destination, source)}
+		mount["RW"] = !slices.Contains(strings.Split(options, ","), "ro")
 		if !strings.HasPrefix(source, "/") {
 			mount["Type"], mount["Name"], mount["Source"] = "volume", source, volumeSource(source)
 		}
 		mounts = append(mounts, mount)
 	}
+	bindings := map[string][]object{}
+	for _, p := range c.Ports {
+		inside := p.Inside + "/" + p.Protocol
+		bindings[inside] = append(bindings[inside], object{"HostIp": p.IP, "HostPort": p.Host})
+	}
 	return object{
 		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts,
 		"State":           object{"Status": c.State, "ExitCode": c.ExitCode, "OOMKilled": false, "StartedAt": c.StartedAt},
 		"Config":          object{"Image": c.Image, "Env": env, "Labels": labels(c)},
+		"HostConfig":      object{"PortBindings": bindings},
 		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
 	}
 }
