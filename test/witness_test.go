@@ -18,7 +18,7 @@ func (w *world) loseStore() {
 
 func TestTheVMIsTheLastWitness(t *testing.T) {
 	w := pairWorld(t)
-	w.setSecret("PW", "first-value")
+	w.write("secrets.env", w.read("secrets.env")+"PW=first-value\n")
 	w.manifest("b", "pg", "pg", initOnlyKeys)
 	w.manifest("b", "store", "store", `mounts = ["/srv/store:/data"]`, `extra_ports = ["10.0.1.20:8001:80"]`)
 	w.converge()
@@ -35,8 +35,8 @@ func TestTheVMIsTheLastWitness(t *testing.T) {
 	w.converge("--prune", "--allow-destroy=service/store")
 
 	w.loseStore()
-	w.setSecret("PW", "second-value")
+	w.replace("secrets.env", "first-value", "second-value")
 	w.expect(w.run("apply", "--yes"), 1, "env.PW has a new value")
-	w.setSecret("PW", "first-value")
+	w.replace("secrets.env", "second-value", "first-value")
 	w.converge()
 }

@@ -43,7 +43,8 @@ func (p *Provider) checkInitOnly(d *resource.Diff, sent []*resource.Service) {
 				ask("env."+variable+" has a new value", variable)
 			case unknowable:
 				if !p.vouchedFor(s, variable) {
-					why := fmt.Sprintf("%s: %s is init_only, and nothing is left that tells whether its value is new", address(s.Name), variable)
+					why := fmt.Sprintf("%s: %s is init_only, and nothing is left that tells whether its value is new",
+						address(s.Name), variable)
 					d.Ask("", why, fmt.Sprintf("If %s has this value inside, add --rotated %s.", s.Name, variable))
 				}
 			case same:

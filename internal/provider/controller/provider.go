@@ -103,7 +103,7 @@ type Provider struct {
 	// unreceipted has what the ledger knows of services with data whose receipt is lost.
 	unreceipted map[string]*resource.Revision
 	ledgerErr   error
-	secrets map[string]secretUse // that the run is to store, by name
+	secrets     map[string]secretUse // that the run is to store, by name
 
 	// deploying is held across a deploy. The controller would queue a second
 	// one anyway, and the wait would eat into that one's timeout.
