@@ -18,7 +18,6 @@ require (
 	github.com/hiddeco/sshsig v0.2.0
 	github.com/infisical/go-sdk v0.8.0
 	github.com/joeig/go-powerdns/v3 v3.23.0
-	github.com/joho/godotenv v1.5.1
 	github.com/kballard/go-shellquote v0.0.0-20180428030007-95032a82bc51
 	github.com/miekg/dns v1.1.73
 	github.com/minio/minio-go/v7 v7.4.1

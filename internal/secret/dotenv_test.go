@@ -46,6 +46,12 @@ func TestParseDotenv(t *testing.T) {
 		"escapes":              {`A="\n\r\"\$\\n\t"`, plain{"A": "\n\r\"$\\n\\t"}},
 		"no escapes elsewhere": {`A='\n\"\$\\'` + "\n" + `B=\n\"\$\\`, plain{"A": `\n\"\$\\`, "B": `\n\"\$\\`}},
 		"awkward last bytes":   {`A="x\""` + "\n" + `B="x\\"` + "\n" + `C='x\'`, plain{"A": `x"`, "B": `x\`, "C": `x\`}},
+		"CR alone":             {"# c\rA=1\rB='x\ry'\r", plain{"A": "1", "B": "x\ny"}},
+		"mixed line endings":   {"# c\rA=1\r\nB='x\ry'\nC=2", plain{"A": "1", "B": "x\ry", "C": "2"}},
+		"a quote in quotes":    {`A='it\'s' # Compose` + "\nB=\"it's `x`\"", plain{"A": "it's", "B": "it's `x`"}},
+		"two comments":         {"A=x # one # two", plain{"A": "x"}},
+		"hyphens and colons":   {"a-b=1\nc: 2", plain{"a-b": "1", "c": "2"}},
+		"a lone backtick":      {"A=`x\nB=y`z", plain{"A": "`x", "B": "y`z"}},
 		"several lines":        {"A='x\n\n# y\nB=z'\nC=1", plain{"A": "x\n\n# y\nB=z", "C": "1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,11 +69,12 @@ func TestParseDotenvErrors(t *testing.T) {
 		"A=1\nhunter2":                  "dev.env:2: expected one NAME=value",
 		"=hunter2":                      "dev.env:1: expected one NAME=value",
 		"my hunter2=1":                  "dev.env:1: expected one NAME=value",
-		`A="x"hunter2=1`:                "dev.env:1: expected one NAME=value",
+		`A="x"hunter2=1`:                "dev.env:1: the value goes on after",
 		"A='x\ny'\nB=\"hunter2\nC=3":    "dev.env:3: the quote that opens",
 		"hunter2=1\n\nhunter2=2":        "dev.env:3: this name is already set on line 1",
 		"A= # hunter2":                  "dev.env:1: it is unclear",
-		"A=hunter2 # one # two":         "dev.env:1: it is unclear",
+		"A=`hunter2`":                   "dev.env:1: the backticks",
+		"A=1\rB=`x\rC=hunter2`":         "dev.env:2: the backticks",
 		"A=1\nB=hunter2\xe9":            "dev.env:2: this is not UTF-8",
 		"\xff\xfeA\x00=\x00hunter2\x00": "dev.env:1: this is not UTF-8",
 	} {
