@@ -72,6 +72,11 @@ func (l *List) Warnf(at Pos, format string, args ...any) *Problem {
 	return l.add(at, Warning, fmt.Sprintf(format, args...))
 }
 
+// Notef adds a note.
+func (l *List) Notef(at Pos, format string, args ...any) *Problem {
+	return l.add(at, Note, fmt.Sprintf(format, args...))
+}
+
 func (l *List) add(at Pos, severity Severity, summary string) *Problem {
 	p := &Problem{Pos: at, Severity: severity, Summary: summary}
 	*l = append(*l, p)

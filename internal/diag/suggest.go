@@ -11,8 +11,15 @@ import (
 // Nearest returns the candidate that word is most likely a misspelling of, or
 // "" if none is close.
 func Nearest(word string, candidates []string) string {
+	const longest = 255 // the cost of a comparison is the product of the lengths
+	if len(word) > longest {
+		return ""
+	}
 	best, limit := "", min(max(len(word)/3, 1), 3)
 	for _, c := range slices.Sorted(slices.Values(candidates)) {
+		if len(c) > 2*longest {
+			continue
+		}
 		if d := distance(strings.ToLower(word), strings.ToLower(c)); d <= limit && d < len(word) {
 			best, limit = c, d-1
 		}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -81,6 +82,7 @@ func (t *Tree) ReadText(name string, from diag.Pos, problems *diag.List) ([]byte
 		return nil, false
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRune(text[i:])
 		if r == 0 || r == utf8.RuneError && size == 1 {
@@ -119,11 +121,8 @@ func (t *Tree) list(dir string) (folders, files []string) {
 		if strings.HasPrefix(name, ".") {
 			continue
 		}
-		if e.Type() == fs.ModeSymlink && path.Ext(name) == "" {
-			isDir = true // if it is not, or leads outside, listing it says so
-			if info, err := fs.Stat(t.fsys, path.Join(dir, name)); err == nil {
-				isDir = info.IsDir()
-			}
+		if e.Type() == fs.ModeSymlink {
+			isDir = t.linksToFolder(path.Join(dir, name))
 		}
 		switch {
 		case isDir:
@@ -133,6 +132,26 @@ func (t *Tree) list(dir string) (folders, files []string) {
 		}
 	}
 	return folders, files
+}
+
+// linksToFolder reports whether a link is to be listed as a folder. One that is
+// broken or leads outside is, if it may have been meant as one: listing it says what is wrong.
+func (t *Tree) linksToFolder(link string) bool {
+	ext := path.Ext(link)
+	if ext == ".toml" {
+		return false
+	}
+	if info, err := fs.Stat(t.fsys, link); err == nil {
+		return info.IsDir()
+	}
+	if ext == "" || path.Dir(link) != "manifests" {
+		return ext == ""
+	}
+	// A folder of manifests/ is named after a host, so a dot says nothing.
+	if info, err := os.Stat(filepath.Join(t.Dir, link)); err == nil {
+		return info.IsDir()
+	}
+	return ext != ".md" && ext != ".txt"
 }
 
 // LeadsOut reports whether a name, or a link on its way, leaves the tree.

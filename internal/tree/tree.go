@@ -95,6 +95,7 @@ func (t *Tree) loadManifests() {
 	for _, folder := range t.Folders {
 		dir := path.Join("manifests", folder)
 		below, files := t.list(dir)
+		t.checkPassedOver(dir, 2, "service", "placement", "image")
 		for _, sub := range below {
 			_, strays := t.list(path.Join(dir, sub))
 			t.refuseStrays(path.Join(dir, sub), strays)
@@ -164,6 +165,7 @@ func (t *Tree) refuseOthers(top *Node, table string) {
 
 func (t *Tree) loadVMs() {
 	_, files := t.list("vms")
+	t.checkPassedOver("vms", 1, "vm")
 	for _, file := range files {
 		name := strings.TrimSuffix(file, ".toml")
 		top := t.parseFile(path.Join("vms", file), &t.Problems)

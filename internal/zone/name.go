@@ -70,13 +70,16 @@ func Contains(zone, name string) bool { return name == zone || strings.HasSuffix
 // A scope gives relative names their meaning. In the zero scope every name is absolute.
 type scope struct {
 	zone   string
-	origin string // the latest $ORIGIN
+	origin string // the latest $ORIGIN, which is empty for the root
 }
 
 // name returns the absolute form of a name in a zone file, as Name spells it.
 func (s scope) name(w word) (string, *fault) {
 	if w.text == "@" && s.origin != "" {
 		return s.origin, nil
+	}
+	if w.text == "@" && s.zone != "" {
+		return "", w.faultf("after $ORIGIN . an @ means the root, and not the zone").fix("Write %s. instead.", s.zone)
 	}
 	if w.hasHoles() {
 		return "", misplacedHole(w)

@@ -23,13 +23,14 @@ const DefaultTTL = 3600
 // been expanded. It returns the record sets, sorted by name and type, and every
 // problem for which PowerDNS would refuse them. A faulty record is left out.
 func Parse(origin, file string, template resource.Text) ([]resource.RecordSet, diag.List) {
-	p := parser{file: file, src: string(template), ttl: DefaultTTL, names: map[string][]*resource.RecordSet{}}
+	p := parser{file: file, src: string(template), ttl: DefaultTTL, lastTTL: DefaultTTL}
 	apex, err := Name(origin)
 	if err != nil {
 		p.problems.Errorf(diag.Start(file), "%v", err).Fix("Correct the name of the zone in the overlay.")
 		return nil, p.problems
 	}
 	p.scope = scope{zone: apex, origin: apex}
+	p.names = map[string][]*resource.RecordSet{}
 	p.sizes, p.seen = map[*resource.RecordSet]int{}, map[record]bool{}
 	for e := range entries(p.src) {
 		if f := p.entry(e); f != nil {
@@ -66,6 +67,9 @@ type parser struct {
 	file, src string
 	scope
 	ttl uint32
+	// lastTTL is that of the record before. Until ttlSettled, by a $TTL or a note, BIND would pass it on.
+	lastTTL    uint32
+	ttlSettled bool
 	// owner is the name that an indented record belongs to. It is empty before
 	// the first, and after a faulty one.
 	owner    string
@@ -146,9 +150,12 @@ func (p *parser) directive(name word, args []word) *fault {
 	case directive == "$TTL":
 		ttl, f := parseTTL(args[0])
 		if f == nil {
-			p.ttl = ttl
+			p.ttl, p.ttlSettled = ttl, true
 		}
 		return f
+	case args[0].text == ".":
+		p.origin = ""
+		return nil
 	}
 	origin, f := p.name(args[0])
 	if f == nil {
@@ -180,7 +187,7 @@ prefix:
 		switch class := strings.ToUpper(w.text); {
 		case class == "CH" || class == "HS":
 			return w.faultf("the class %s is not supported", class).fix("Write IN, or leave the class out.")
-		case class == "IN" && !hasClass:
+		case (class == "IN" || class == "CLASS1") && !hasClass:
 			hasClass = true
 		case !hasTTL && strings.ContainsAny(w.text[:1], "-0123456789") && len(words) > 1:
 			r.ttl, f = parseTTL(w)
@@ -207,7 +214,17 @@ prefix:
 		return f
 	}
 	p.warnOfSlips(r.typ, words[1:])
-	return p.add(first, r)
+	f = p.add(first, r)
+	if f != nil {
+		return f
+	}
+	if !hasTTL && !p.ttlSettled && p.lastTTL != r.ttl {
+		p.ttlSettled = true
+		p.problems.Notef(p.pos(first), "this record gets a TTL of %d, where BIND would keep the %d of the one before", r.ttl, p.lastTTL).
+			Fix("Start the file with $TTL and the one that you mean.")
+	}
+	p.lastTTL = r.ttl
+	return nil
 }
 
 // warnOfSlips warns of content that is valid, and hardly what was meant.
@@ -227,7 +244,7 @@ func (p *parser) warnOfSlips(typ string, content []word) {
 		if _, err := netip.ParseAddr(strings.TrimSuffix(last.text, ".")); err == nil {
 			p.problems.Warnf(p.pos(last), "%s records hold a name, so this address is read as the name %s", typ, meant).
 				Fix("Write a name that has an A record.")
-		} else if _, public := publicsuffix.PublicSuffix(labels[len(labels)-1]); public && len(labels) > 1 {
+		} else if _, public := publicsuffix.PublicSuffix(labels[len(labels)-1]); public && len(labels) > 1 && p.origin != "" {
 			p.relative = append(p.relative, relativeTarget{last, meant})
 		}
 	}

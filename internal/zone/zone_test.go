@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"yourplatform.com/orca/internal/diag"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/zone"
 )
@@ -108,8 +110,55 @@ func TestDefaults(t *testing.T) {
 	if sets, problems := zone.Parse("example.com", "z", "; nothing yet\n\n"); len(sets)+len(problems) > 0 {
 		t.Errorf("comments gave %v, %v", sets, problems)
 	}
-	if sets, _ := zone.Parse("example.com", "z", "a 60 A 192.0.2.1\nb A 192.0.2.1"); sets[1].TTL != 3600 {
-		t.Errorf("the default TTL is %d", sets[1].TTL)
+	sets, problems := zone.Parse("example.com", "z", "a 60 A 192.0.2.1\nb A 192.0.2.1")
+	if sets[1].TTL != 3600 || len(problems) != 1 || problems[0].Severity != diag.Note {
+		t.Errorf("the default TTL is %d, with %v", sets[1].TTL, problems)
+	}
+}
+
+func TestExports(t *testing.T) {
+	const soa = "example.com. 300 IN SOA ns1.example.com. h.example.com. 1 2 3 4 5\n"
+	const want = `$ORIGIN example.com.
+@                           300 IN SOA   ns1.example.com. h.example.com. 1 2 3 4 5
+@                           300 IN MX    10 mail.example.net.
+www                         300 IN CNAME example.com.
+`
+	for tool, text := range map[string]string{
+		"BIND": "$ORIGIN .\n$TTL 300\t; 5 minutes\nexample.com\tIN SOA\tns1.example.com. h.example.com. (\n" +
+			"\t1 ; serial\n\t2 3 4 5\n\t)\n\tMX\t10 mail.example.net.\n$ORIGIN example.com.\nwww\tCNAME\texample.com.\n",
+		"pdnsutil": "$ORIGIN .\nexample.com\t300\tIN\tMX\t10 mail.example.net\n" +
+			"example.com\t300\tIN\tSOA\tns1.example.com h.example.com 1 2 3 4 5\nwww.example.com\t300\tIN\tCNAME\texample.com.\n",
+		"a transfer": "; <<>> DiG <<>> axfr\n" + soa + "example.com. 300 IN MX 10 mail.example.net.\n" +
+			"www.example.com. 300 CLASS1 CNAME example.com.\n" + soa + ";; XFR size: 4 records\n",
+	} {
+		sets, problems := zone.Parse("example.com", "z", resource.Text(text))
+		if got := zone.Format(resource.Zone{Name: "example.com", Sets: sets}); got != want || len(problems) > 0 {
+			t.Errorf("%s: got %v and\n%s", tool, problems, got)
+		}
+	}
+}
+
+func TestCuts(t *testing.T) {
+	sets, _ := zone.Parse("example.com", "z", `@ NS ns1
+ns1 A 192.0.2.1
+lab NS ns.lab
+lab DS 1 13 2 abcd
+lab TXT "hidden"
+ns.lab A 192.0.2.2
+www.lab A 192.0.2.3
+old DNAME example.net.
+old A 192.0.2.4
+www.old A 192.0.2.5
+`)
+	cuts := zone.CutsOf(resource.Zone{Name: "example.com", Sets: sets})
+	var got []string
+	for _, set := range sets {
+		if cut, hidden := cuts.Hiding(set); hidden {
+			got = append(got, set.Cause+" by "+cut.Cause)
+		}
+	}
+	if want := []string{"z:5 by z:3", "z:7 by z:3", "z:10 by z:8"}; !slices.Equal(got, want) {
+		t.Errorf("hidden are %q, want %q", got, want)
 	}
 }
 
@@ -159,6 +208,8 @@ func TestProblems(t *testing.T) {
 		{`a NSEC b A`, "3: NSEC records are made by the server"},
 		{`$INCLUDE other.zone`, "1: $INCLUDE is not supported"},
 		{`$TTL soon`, "6: soon is not a TTL"},
+		{`$ORIGIN .`, ""},
+		{`@ A 192.0.2.1`, "1: after $ORIGIN . an @ means the root"},
 	}
 	var template strings.Builder
 	var want []string
