@@ -51,7 +51,7 @@ func checkOverwrite(file string) error {
 	if info, err := os.Stat(file); err != nil || info.Size() == 0 {
 		return nil //nolint:nilerr // writing it says what is wrong
 	}
-	data, err := os.ReadFile(file)
+	data, err := readPlanFile(file)
 	if saved, _ := store.Decode[plan.Saved](data, math.MaxInt); err == nil && saved.Desired == nil {
 		return resource.Hint(fmt.Errorf("%s exists, and is not a plan", file), "Choose another name for --out, or remove the file.")
 	}
@@ -77,7 +77,7 @@ func (s *session) fingerprints(plan, name string) (prints []string) {
 
 // applySaved does exactly what was reviewed, and asks nothing.
 func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given resource.Options) error {
-	data, err := os.ReadFile(a.path(file))
+	data, err := readPlanFile(a.path(file))
 	if err != nil {
 		return resource.Hint(err, "The argument is a file from `orca plan --out`. An environment goes after --env.")
 	}
