@@ -2,7 +2,9 @@ package render
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"yourplatform.com/orca/internal/diag"
@@ -40,6 +42,7 @@ func (r *renderer) checkServices() {
 	r.checkClaims()
 	r.checkRoutes()
 	r.checkHostPorts()
+	r.checkReplicaNames()
 	for _, s := range r.ordered {
 		if s.behind == nil {
 			r.checkControllerLimits(s)
@@ -112,6 +115,10 @@ func (r *renderer) checkRoutes() {
 		patterns := s.Routes
 		if len(patterns) == 0 {
 			patterns = []string{"/*"}
+		}
+		fits := r.spend(s.node.At("routes"), len(patterns)*len(s.Hostnames()), valueCost)
+		if !fits {
+			return
 		}
 		for i, domain := range s.Hostnames() {
 			at := s.domainAt(i)
@@ -187,6 +194,32 @@ func (r *renderer) checkHostPorts() {
 	}
 }
 
+var replicaName = regexp.MustCompile(`^(.+)-(0|[1-9]\d{0,9})$`)
+
+// checkReplicaNames reports a service that is named as the controller names a replica of another.
+func (r *renderer) checkReplicaNames() {
+	for _, s := range r.ordered {
+		m := replicaName.FindStringSubmatch(s.Name)
+		if m == nil {
+			continue
+		}
+		index, _ := strconv.Atoi(m[2])
+		clash := func(what string, other *service, at diag.Pos) {
+			if other.machine == s.machine && index < other.Count() {
+				r.errorf(s.node.At("name"), "%s and a %s of %s (%s) would both be the container orca-%[1]s", s.Name, what, other.Name, at).
+					Fix("Each would replace the other, and take its volume. Rename one of the two.")
+			}
+		}
+		if other := r.services[m[1]]; other != nil && other.Count() > 1 {
+			clash("replica", other, other.node.At("replicas"))
+		}
+		stem, isCanary := strings.CutSuffix(m[1], "-canary")
+		if other := r.services[stem]; isCanary && other != nil && r.getsCanary(other) {
+			clash("canary", other, other.node.At("deploy", "strategy"))
+		}
+	}
+}
+
 // checkControllerLimits reports what the controller accepts and then cannot do.
 func (r *renderer) checkControllerLimits(s *service) {
 	onAgent := r.onAgent(s)
@@ -221,6 +254,10 @@ func (r *renderer) checkControllerLimits(s *service) {
 
 func (r *renderer) onAgent(s *service) bool {
 	return r.vms[s.machine] != nil && !r.vms[s.machine].Master
+}
+
+func (r *renderer) getsCanary(s *service) bool {
+	return s.Deploy != nil && s.Deploy.Strategy == "canary" && !r.onAgent(s) && len(s.bindings) == 0
 }
 
 func (r *renderer) checkCanary(s *service) {

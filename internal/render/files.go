@@ -3,6 +3,7 @@ package render
 import (
 	"io/fs"
 	"maps"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -17,16 +18,24 @@ import (
 
 var ownerPattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,31}(:[a-z0-9_][a-z0-9_.-]{0,31})?$`)
 
+// maxPath is the longest path that Linux takes.
+const maxPath = 4096
+
 // readFiles reads the files table of a service or a VM.
 func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope) (files []resource.File) {
 	at.secrets, at.publicIPs, at.services = true, true, true
 	for _, key := range slices.Sorted(maps.Keys(in)) {
+		if r.tooLarge() {
+			break
+		}
 		n, written := table.Get(key), in[key]
 		f := resource.File{Path: key, Owner: string(written.Owner), Cause: n.Pos.String()}
 		r.needSSH(n.Pos, "a file")
 		var parent string
-		if i := slices.IndexFunc(files, func(other resource.File) bool { return strings.HasPrefix(key, other.Path+"/") }); i >= 0 {
-			parent = files[i].Path
+		for i, c := range key[:min(len(key), maxPath)] {
+			if c == '/' && parent == "" && table.Has(key[:i]) {
+				parent = key[:i]
+			}
 		}
 		switch {
 		case !path.IsAbs(key) || key != path.Clean(key) || key == "/" || strings.ContainsFunc(key, unicode.IsControl):
@@ -54,6 +63,7 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 			if err != nil {
 				r.errorf(n.At("source"), "%s %v", written.Source, err).Fix(tree.FileHint)
 			}
+			r.spend(n.At("source"), len(f.Bytes), 1)
 		}
 		switch {
 		case n.Has("mode"):
@@ -72,10 +82,20 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 		if n.Has("owner") && !ownerPattern.MatchString(f.Owner) {
 			r.errorf(n.At("owner"), "owner cannot be %q", f.Owner).
 				Fix(`Write user or user:group, as in "999:999". Names are those of the VM, not of a container.`)
+		} else if slices.ContainsFunc(strings.Split(f.Owner, ":"), overflowsID) {
+			r.errorf(n.At("owner"), "owner cannot be %q", f.Owner).Fix("The number of a user or group goes up to %d.", maxID)
 		}
 		files = append(files, f)
 	}
 	return files
+}
+
+// maxID is the last number of a user or group. To chown, the next means "no change", and the one after that root.
+const maxID uint64 = math.MaxUint32 - 1
+
+func overflowsID(text string) bool {
+	id, _ := strconv.ParseUint(text, 10, 64) // 0 for a name, and the largest number for one that is too long
+	return id > maxID && strings.Trim(text, "0123456789") == ""
 }
 
 // needSSH reports something that only a host can carry out.

@@ -45,6 +45,11 @@ func (r *renderer) readFirewall(v *vm) {
 		traffic := r.readTraffic(n, in)
 		sources := r.readAddresses(n, "source", in.Source)
 		destinations := r.readAddresses(n, "destination", in.Destination)
+		fits := r.spend(n.Pos, len(traffic)*len(sources)*len(destinations), thingCost)
+		if !fits {
+			return
+		}
+		r.checkEmptyLists(n, in, action)
 		if action == "allow" && direction == "in" {
 			r.checkGroupRule(n, in)
 			for _, t := range traffic {
@@ -61,21 +66,45 @@ func (r *renderer) readFirewall(v *vm) {
 			r.errorf(n.At("source"), "what goes out of %s has its own address as source", v.Name).
 				Fix("To say where it goes, write destination.")
 		}
-		r.ruleAt[n.Pos.String()] = n.Pos
+		cause, before := n.Pos.String(), len(v.HostRules)
+		r.ruleAt[cause] = n.Pos
 		for _, t := range traffic {
 			for _, t.Source = range sources {
 				for _, to := range destinations {
 					if !t.Source.IsValid() || !to.IsValid() || t.Source.Addr().Is4() == to.Addr().Is4() {
 						v.HostRules = append(v.HostRules, resource.HostRule{
-							Action: action, Direction: direction, Traffic: t, Destination: to, Cause: n.Pos.String(),
+							Action: action, Direction: direction, Traffic: t, Destination: to, Cause: cause,
 						})
 					}
 				}
 			}
 		}
+		if len(v.HostRules) == before && len(traffic)*len(sources)*len(destinations) > 0 {
+			r.warnf(n.Pos, "the rule matches nothing, since no packet goes between IPv4 and IPv6").
+				Fix("Give source and destination addresses of one kind.")
+		}
 	}
 	// Exceptions come first, so that the names of the rules do not matter.
 	slices.SortStableFunc(v.HostRules, func(a, b resource.HostRule) int { return cmp.Compare(a.Action, b.Action) })
+}
+
+// checkEmptyLists reports a list that may have been meant as "all", and means "none".
+func (r *renderer) checkEmptyLists(n *tree.Node, in tree.Firewall, action string) {
+	for _, key := range []string{"ports", "source", "destination"} {
+		list := n.Get(key)
+		if list == nil || len(list.Items) > 0 || key == "ports" && in.Protocol == "icmp" {
+			continue
+		}
+		report := r.notef // a list of addresses may well be empty for now, and an overlay may switch a rule off
+		if action != "allow" && key == "ports" && list.Over == nil {
+			report = r.warnf
+		}
+		all := `["0.0.0.0/0"]`
+		if key == "ports" {
+			all = `["1-65535"]`
+		}
+		report(list.Pos, "%s is empty, so the rule will %s nothing", key, action).Fix("For all, write %s. Otherwise remove the rule.", all)
+	}
 }
 
 // checkGroupRule lets nothing in by omission.
@@ -131,7 +160,7 @@ func (r *renderer) readAddress(key, text string, at diag.Pos) netip.Prefix {
 	}
 	if !r.tree.Unreadable[text] {
 		r.errorf(at, "%s %q is not a CIDR, an address or a VM of this environment", key, text).
-			Fix(`Write "203.0.113.0/24", "203.0.113.7" or a VM's name. %s`, diag.Suggest(text, slices.Collect(maps.Keys(r.vms))))
+			Fix(`Write "203.0.113.0/24", "203.0.113.7" or a VM's name. %s`, r.suggest(text, maps.Keys(r.vms)))
 	}
 	return netip.Prefix{}
 }

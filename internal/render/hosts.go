@@ -104,6 +104,10 @@ func (r *renderer) readRegistries() {
 			var problems diag.List
 			text, _ := r.tree.ReadText(in.CA, n.At("ca"), &problems)
 			out.CA = string(text)
+			fits := r.spend(n.At("ca"), len(text), 1)
+			if !fits {
+				return
+			}
 			r.adopt(problems)
 			r.markFaulty(problems)
 		}
@@ -111,9 +115,9 @@ func (r *renderer) readRegistries() {
 			r.errorf(n.At("ca"), "ca is not a certificate").Fix("Name a PEM file of the tree that holds certificates only.")
 		}
 		u, err := url.Parse(in.Mirror)
-		isURL := err == nil && u.Host != "" && u.User == nil && strings.HasPrefix(u.Scheme, "http")
+		isURL := err == nil && u.Hostname() != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https")
 		if n.Has("mirror") && !isURL {
-			r.errorf(n.At("mirror"), "mirror is not a URL").Fix(`Write "https://mirror.example.com", without credentials.`)
+			r.errorf(n.At("mirror"), "mirror is not an http or https URL").Fix(`Write "https://mirror.example.com", without credentials.`)
 		}
 		r.env.Registries = append(r.env.Registries, out)
 	}
@@ -138,7 +142,7 @@ func (r *renderer) profileOf(v *tree.Node) (name string, profile *tree.Node) {
 	profile = r.overlay.Get("profile", name)
 	if profile == nil {
 		r.errorf(v.At("profile"), "%s has no [profile.%s]", tree.OverlayFile(r.env.Name), name).
-			Fix("%s", diag.Suggest(name, r.overlay.Get("profile").Keys()))
+			Fix("%s", r.suggest(name, keysOf(r.overlay.Get("profile"))))
 	}
 	return name, profile.Without("concurrency")
 }

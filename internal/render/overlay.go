@@ -60,7 +60,7 @@ func (r *renderer) readSelection() {
 	for i, name := range env.Include {
 		if !slices.Contains(known, name) && !r.tree.Unreadable[name] {
 			r.errorf(r.overlay.ItemAt(i, "env", "include"), "include %q matches no folder of manifests/ and no VM", name).
-				Fix("%s", diag.Suggest(name, known))
+				Fix("%s", r.suggest(name, slices.Values(known)))
 			continue
 		}
 		r.machines[r.placed(name)] = true
@@ -68,9 +68,10 @@ func (r *renderer) readSelection() {
 	for folder, target := range env.Place {
 		at := r.overlay.At("env", "place", folder)
 		if !slices.Contains(env.Include, folder) {
-			r.errorf(at, "place %q matches no included folder", folder).Fix("%s", diag.Suggest(folder, env.Include))
+			r.errorf(at, "place %q matches no included folder", folder).Fix("%s", r.suggest(folder, slices.Values(env.Include)))
 		} else if !slices.Contains(known, target) && !r.tree.Unreadable[target] && r.overlay.Has("cloud") {
-			r.errorf(at, "there is no VM %q", target).Fix("Describe it in vms/%s.toml. %s", target, diag.Suggest(target, known))
+			r.errorf(at, "there is no VM %q", target).
+				Fix("Describe it in vms/%s.toml. %s", target, r.suggest(target, slices.Values(known)))
 		}
 	}
 }
@@ -83,7 +84,9 @@ func (r *renderer) placed(folder string) string {
 // readSettings reads the tables that describe the outside systems.
 func (r *renderer) readSettings() {
 	for _, name := range r.overlay.Get("vars").Keys() {
-		r.valueAt(r.overlay.Get("vars", name), scope{})
+		n := r.overlay.Get("vars", name)
+		r.noteComposeVariable(n.Text, n.Pos)
+		r.valueAt(n, scope{})
 		if slices.Contains([]string{"include", "exclude", "ingress_image", "require_digests"}, name) && !r.overlay.Has("env", name) {
 			r.warnf(r.overlay.At("vars", name), "%q is a key of [env], but stands in [vars]", name).
 				Fix("Move it there, or give the variable another name.")
@@ -208,8 +211,10 @@ func (r *renderer) masked(p netip.Prefix, at diag.Pos) netip.Prefix {
 	return p.Masked()
 }
 
+const defaultLedger = ".orca-ledger"
+
 func (r *renderer) readLedger() {
-	r.env.Ledger = cmp.Or(r.settings.Ledger.URL, ".orca-ledger")
+	r.env.Ledger = cmp.Or(r.settings.Ledger.URL, defaultLedger)
 	at := r.overlay.At("ledger", "url")
 	if store.IsFolder(r.env.Ledger) {
 		// An absolute folder is a place on the operator's machine, chosen in

@@ -21,7 +21,7 @@ func Environment(t *tree.Tree, name string) (*resource.Environment, diag.List) {
 	r := newRenderer(t, name)
 	r.render()
 	for _, other := range t.Envs {
-		if other != name && r.ownsObjects() {
+		if other != name && r.overlay != nil {
 			peer := newRenderer(t, other)
 			peer.overlay = t.Overlay(other, &peer.problems)
 			if peer.overlay != nil {
@@ -57,6 +57,8 @@ type renderer struct {
 	// unplaced is set to check definitions that no environment uses, for which
 	// no reference has a value.
 	unplaced bool
+
+	size, suggestions int // so far; both have a limit
 }
 
 func newRenderer(t *tree.Tree, name string) *renderer {
@@ -122,7 +124,7 @@ func (r *renderer) markFaulty(problems diag.List) {
 }
 
 func (r *renderer) errorf(at diag.Pos, format string, args ...any) *diag.Problem {
-	if r.faulty[at] {
+	if r.faulty[at] || r.tooLarge() {
 		return new(diag.Problem)
 	}
 	return r.problems.Errorf(at, format, args...)
@@ -148,6 +150,7 @@ func decode[T tree.Service | tree.VM | tree.Overlay](r *renderer, def tree.Defin
 		Problems: &found,
 		Meant:    def.Meant,
 		Expand: func(text string, at diag.Pos) (string, bool) {
+			r.noteComposeVariable(text, at)
 			expanded, ok := r.expand(text, at, in)
 			return string(expanded), ok
 		},
@@ -158,7 +161,7 @@ func decode[T tree.Service | tree.VM | tree.Overlay](r *renderer, def tree.Defin
 // adopt takes on the problems that another package has found.
 func (r *renderer) adopt(found diag.List) {
 	for _, p := range found {
-		if !r.faulty[p.Pos] {
+		if !r.faulty[p.Pos] && !r.tooLarge() {
 			r.problems = append(r.problems, p)
 		}
 	}

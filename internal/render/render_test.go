@@ -254,6 +254,39 @@ func TestProblems(t *testing.T) {
 			"Give each VM its own.",
 		},
 		{
+			"a replica's name", additions{web: "replicas = 2", "manifests/edge/x.toml": "name = 'web-1'\nplacement.node = 'edge'"},
+			"manifests/edge/x.toml:1: error: web-1 and a replica of web (" + web + ":4) would both be the container orca-web-1",
+			"Each would replace the other, and take its volume. Rename one of the two.",
+		},
+		{
+			"a canary's name",
+			additions{web: "deploy.strategy = 'canary'", "manifests/edge/x.toml": "name = 'web-canary-0'\nplacement.node = 'edge'"},
+			"manifests/edge/x.toml:1: error: web-canary-0 and a canary of web (" + web + ":4) " +
+				"would both be the container orca-web-canary-0",
+			"Each would replace the other, and take its volume. Rename one of the two.",
+		},
+		{
+			"a variable of Compose", additions{web: "env.A = '${X:-y}'\nenv.B = '$${X:-y}'\ncmd = ['sh', '-ec', 'echo ${X:-y}']"},
+			web + ":4: note: the variable X is not filled in, as it would be by Compose",
+			"Write the value, ${var.NAME} or ${secrets.NAME}. For the text itself, write $${.",
+		},
+		{
+			"a mirror's scheme", additions{overlay: "registry.'docker.io'.mirror = 'httpx://mirror.example.test'"},
+			overlay + ":6: error: mirror is not an http or https URL",
+			`Write "https://mirror.example.com", without credentials.`,
+		},
+		{
+			"a copied overlay without a cloud", additions{"overlays/stage/overlay.toml": "env.cluster = 'shop'"},
+			overlay + `:1: warning: cluster "shop" is also the cluster of stage`,
+			"Each would overwrite the other's services and history. Give each environment its own name. " +
+				"If two controllers do have this one, give each its own [ledger] url.",
+		},
+		{
+			"two controllers of one name", additions{"overlays/stage/overlay.toml": "env.cluster = 'shop'\nledger.url = 'other'"},
+			overlay + `:1: note: cluster "shop" is also the cluster of stage`,
+			"Nothing stops an apply to the other's controller. Give each environment its own name.",
+		},
+		{
 			"a copied overlay", additions{"overlays/stage/overlay.toml": "env.cluster = 'shop'\ncloud.cidr = '10.0.1.0/24'"},
 			overlay + `:1: error: cluster "shop" is also the cluster of stage`,
 			"Each would take the other's VMs and records for its own. Give each environment its own name.",
@@ -276,4 +309,15 @@ func TestProblemsComeTogetherInFileOrder(t *testing.T) {
 		web + `:4: error: "x" is not a mount`,
 		web + `:5: error: "y" is not a public port`,
 	})
+}
+
+func TestAnyLineEnding(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		env, problems := renderWith(t, additions{
+			overlay: "dns.zone.'z.test'.template = 'z'", "z": "; a comment" + end + "a A 192.0.2.1" + end + "b A 192.0.2.2",
+		})
+		if len(problems) > 0 || len(env.Zones[0].Sets) != 2 {
+			t.Errorf("with %q: %v, %v", end, env.Zones[0].Sets, describe(problems))
+		}
+	}
 }

@@ -3,7 +3,6 @@ package render
 import (
 	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -37,12 +36,17 @@ func (r *renderer) expand(text string, at diag.Pos, in scope) (resource.Text, bo
 	ok := true
 	for p := range scan(text) {
 		value, resolved := r.valueOf(p, at, in)
+		if out.Len()+len(value) > tree.MaxFileSize {
+			r.errorf(at, "the value grows past %d MiB", tree.MaxFileSize>>20).Fix("Check the variables that it refers to.")
+			ok = false
+			break
+		}
+		fits := r.spend(at, len(value), 1)
+		ok = ok && resolved && fits
+		if !fits {
+			break
+		}
 		out.WriteString(string(value))
-		ok = ok && resolved
-	}
-	if out.Len() > tree.MaxFileSize {
-		r.errorf(at, "the value grows past %d MiB", tree.MaxFileSize>>20).Fix("Check the variables that it refers to.")
-		ok = false
 	}
 	if !ok {
 		r.faulty[at] = true
@@ -83,7 +87,8 @@ func (r *renderer) resolve(ref string, at diag.Pos, in scope) (resource.Text, *r
 			return r.valueAt(n, scope{})
 		}
 		hint := "Add it under [vars] in " + tree.OverlayFile(r.env.Name) + "."
-		if near := diag.Nearest(name, r.overlay.Get("vars").Keys()); near != "" {
+		names, _ := r.choices(keysOf(r.overlay.Get("vars")))
+		if near := diag.Nearest(name, names); near != "" {
 			hint = "Did you mean ${var." + near + "}?"
 		}
 		return "", &refusal{"is not defined", hint}
@@ -199,7 +204,7 @@ func (r *renderer) vmNamed(name string) (*vm, *refusal) {
 		return nil, &refusal{"needs the address of " + name + ", which has no file in vms/",
 			"Describe the machine in vms/" + name + ".toml, or write the address out."}
 	}
-	return nil, &refusal{"names a VM that this environment does not have", diag.Suggest(name, slices.Collect(maps.Keys(r.vms)))}
+	return nil, &refusal{"names a VM that this environment does not have", r.suggest(name, maps.Keys(r.vms))}
 }
 
 var serviceAttribute = regexp.MustCompile(`^(host|port|address)(?::(\d+))?$`)
@@ -260,5 +265,5 @@ func (r *renderer) serviceNamed(name string) (*service, *refusal) {
 }
 
 func (r *renderer) suggestService(name string) string {
-	return diag.Suggest(name, slices.Collect(maps.Keys(r.services)))
+	return r.suggest(name, maps.Keys(r.services))
 }

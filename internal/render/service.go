@@ -59,13 +59,17 @@ func (r *renderer) selectServices() {
 			}
 		}
 		def.Node = tree.Patch(tree.Merge(r.overlay.Get("defaults").Without("name"), def.Node), patch.Without("name"), &r.problems)
+		fits := r.spend(def.Pos, sizeOf(def.Node), 1)
+		if !fits {
+			return
+		}
 		r.addService(r.readService(def, r.placed(def.Folder)))
 	}
 
 	for i, pattern := range env.Exclude {
 		if !matched[i] && !r.tree.Unreadable[pattern] {
 			r.errorf(r.overlay.ItemAt(i, "env", "exclude"), "exclude %q matches no included service", pattern).
-				Fix("%s", diag.Suggest(pattern, included))
+				Fix("%s", r.suggest(pattern, slices.Values(included)))
 		}
 	}
 	for _, name := range r.overlay.Get("service").Keys() {
@@ -124,6 +128,7 @@ func (r *renderer) readService(def tree.Definition, machine string) *service {
 			Fix(`Add resources = { memory = "256Mi" }, so that it cannot starve its neighbours.`)
 	}
 
+	r.spend(s.node.At("replicas"), max(s.Count()-1, 0), thingCost)
 	r.readImage(s)
 	r.readMemory(s)
 	r.readDomains(s)
@@ -275,11 +280,15 @@ func (r *renderer) checkPaths(s *service) {
 
 // expandService resolves env and cmd, which may refer to other services.
 func (r *renderer) expandService(s *service) {
-	if s.behind != nil {
+	if s.behind != nil || r.tooLarge() {
 		return
 	}
 	in := scope{vm: s.machine, service: s, publicIPs: true, services: true}
+	hasShell := slices.ContainsFunc(s.Cmd, func(word resource.Text) bool { return shellFlag.MatchString(string(word)) })
 	for i, word := range s.Cmd {
+		if !hasShell {
+			r.noteComposeVariable(string(word), s.node.ItemAt(i, "cmd"))
+		}
 		s.Cmd[i], _ = r.expand(string(word), s.node.ItemAt(i, "cmd"), in)
 		if hasURLPassword(string(s.Cmd[i])) {
 			r.warnf(s.node.ItemAt(i, "cmd"), "cmd has a password in a URL").Fix("Pass it in env or in a file, as ${secrets.NAME|url}.")
@@ -292,6 +301,7 @@ func (r *renderer) expandService(s *service) {
 	in.secrets = true
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		at := s.node.At("env", name)
+		r.noteComposeVariable(string(s.Env[name]), at)
 		s.Env[name], _ = r.expand(string(s.Env[name]), at, in)
 		r.checkVariable(s, name, at)
 	}
@@ -305,7 +315,7 @@ func (r *renderer) expandService(s *service) {
 		for i, name := range names {
 			if !s.node.Has("env", name) {
 				r.errorf(s.node.ItemAt(i, key), "%s names %s, which is not in env", key, name).
-					Fix("%s", diag.Suggest(name, s.node.Get("env").Keys()))
+					Fix("%s", r.suggest(name, keysOf(s.node.Get("env"))))
 			}
 		}
 	}

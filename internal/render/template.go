@@ -25,6 +25,9 @@ type syntax interface {
 // line of the result comes from the same line of the file. Lines with a
 // reference that failed are returned too.
 func (r *renderer) expandTemplate(file string, from diag.Pos, lang syntax, in scope) (_ resource.Text, failed map[int]bool, ok bool) {
+	if r.tooLarge() {
+		return "", nil, false
+	}
 	var unreadable diag.List
 	text, ok := r.tree.ReadText(file, from, &unreadable)
 	r.adopt(unreadable)
@@ -55,7 +58,8 @@ func (r *renderer) expandTemplate(file string, from diag.Pos, lang syntax, in sc
 			return "", nil, false
 		}
 	}
-	return resource.Text(out.String()), failed, true
+	fits := r.spend(from, out.Len(), 1)
+	return resource.Text(out.String()), failed, fits
 }
 
 // zoneSyntax is that of an RFC 1035 zone file.

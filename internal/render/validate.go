@@ -1,6 +1,9 @@
 package render
 
 import (
+	"cmp"
+	"fmt"
+	"path"
 	"slices"
 
 	"yourplatform.com/orca/internal/diag"
@@ -41,14 +44,36 @@ func All(t *tree.Tree) ([]*resource.Environment, diag.List) {
 // ownsObjects reports whether the environment marks anything with its cluster's name.
 func (r *renderer) ownsObjects() bool { return r.overlay.Has("cloud") || r.overlay.Has("dns", "zone") }
 
-// checkSharedCluster reports two environments with one mark, as when an overlay has been copied.
+// checkSharedCluster reports two environments with one name for their cluster, as when an
+// overlay has been copied. It returns whether it has said more than a note.
 func (r *renderer) checkSharedCluster(other *renderer) bool {
-	shared := r.env.Cluster == other.env.Cluster && r.ownsObjects() && other.ownsObjects()
-	if shared {
-		r.errorf(r.overlay.At("env", "cluster"), "cluster %q is also the cluster of %s", r.env.Cluster, other.env.Name).
-			Fix("Each would take the other's VMs and records for its own. Give each environment its own name.")
+	if r.overlay == nil || other.overlay == nil || r.env.Cluster != other.env.Cluster {
+		return false
 	}
-	return shared
+	at, summary := r.overlay.At("env", "cluster"), fmt.Sprintf("cluster %q is also the cluster of %s", r.env.Cluster, other.env.Name)
+	switch {
+	case r.ownsObjects() && other.ownsObjects():
+		r.errorf(at, "%s", summary).Fix("Each would take the other's VMs and records for its own. Give each environment its own name.")
+	case r.env.Local && other.env.Local:
+		return false
+	case !r.env.Local && !other.env.Local && r.ledgerURL() == other.ledgerURL():
+		// No error, since ORCA_API_URL may lead each to a controller of its own.
+		r.warnf(at, "%s", summary).Fix("Each would overwrite the other's services and history. Give each environment its own name. " +
+			"If two controllers do have this one, give each its own [ledger] url.")
+	default:
+		r.notef(at, "%s", summary).Fix("Nothing stops an apply to the other's controller. Give each environment its own name.")
+		return false
+	}
+	return true
+}
+
+// ledgerURL needs no more of the overlay to have been read than [env].
+func (r *renderer) ledgerURL() string {
+	var url resource.Text
+	if n := r.overlay.Get("ledger", "url"); n != nil {
+		url, _ = r.valueAt(n, scope{})
+	}
+	return path.Clean(cmp.Or(string(url), defaultLedger))
 }
 
 // checkAgainstPeer reports what two environments would fight over.
@@ -80,7 +105,7 @@ func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
 	used := map[diag.Pos]bool{}
 	var defaults *tree.Node // any of them might supply what a service lacks
 	for _, env := range renderers {
-		if env.overlay == nil {
+		if env.overlay == nil || env.tooLarge() {
 			return nil // there is no telling what it selects
 		}
 		r.markFaulty(env.problems)
@@ -95,6 +120,10 @@ func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
 	for _, def := range t.Services {
 		if !used[def.Pos] && def.Name != "" {
 			def.Node = tree.Merge(defaults, def.Node)
+			fits := r.spend(def.Pos, sizeOf(def.Node), 1)
+			if !fits {
+				break
+			}
 			r.expandService(r.readService(def, def.Folder))
 		}
 	}

@@ -14,6 +14,9 @@ var (
 	urlPassword    = regexp.MustCompile(`://[^/\s:@]*:[^/\s@\x00$][^/\s@\x00]*@|[?&;](?i:password)=[^&;\s\x00$]`)
 	privateKey     = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY`)
 	credentialName = regexp.MustCompile(`(?i)(^|_)(password|passwd|pass|secret|token|(api|secret|private|access|encryption|master)_?key)$`)
+
+	composeVariable = regexp.MustCompile(`(?:^|[^$])\$\{([A-Za-z_]\w*)(?:\}|:?[-?+])`)
+	shellFlag       = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 )
 
 // checkVariable checks an entry of env once its references are resolved. It
@@ -40,6 +43,17 @@ func (r *renderer) checkVariable(s *service, name string, at diag.Pos) {
 		r.errorf(at, "%s holds a private key", name).Fix(hint, "${secrets."+name+"}", name)
 	case !value.HasHoles() && !isSwitch(text) && credentialName.MatchString(name):
 		r.warnf(at, "%s looks like a credential, but its value is literal", name).Fix(hint, "${secrets."+name+"}", name)
+	}
+}
+
+// noteComposeVariable points out a ${NAME} or ${NAME:-default}, which Compose would have filled in.
+func (r *renderer) noteComposeVariable(written string, at diag.Pos) {
+	if !strings.Contains(written, "${") {
+		return
+	}
+	if m := composeVariable.FindStringSubmatch(written); m != nil {
+		r.notef(at, "the variable %s is not filled in, as it would be by Compose", m[1]).
+			Fix("Write the value, ${var.NAME} or ${secrets.NAME}. %s", escapeHint)
 	}
 }
 

@@ -38,12 +38,16 @@ func (r *renderer) selectVMs() {
 			name, profile := r.profileOf(tree.Patch(def.Node, patch, new(diag.List)))
 			r.vms[def.Name] = newVM(def, tree.Patch(tree.Merge(profile, def.Node), patch, &r.problems))
 			r.vms[def.Name].Profile = name
+			fits := r.spend(def.Pos, sizeOf(r.vms[def.Name].node), 1)
+			if !fits {
+				return
+			}
 		}
 	}
 	for _, name := range r.overlay.Get("vm").Keys() {
 		if r.vms[name] == nil && !r.tree.Unreadable[name] {
 			r.errorf(r.overlay.At("vm", name), "[vm.%s] matches no VM of this environment", name).
-				Fix("%s", diag.Suggest(name, slices.Collect(maps.Keys(r.vms))))
+				Fix("%s", r.suggest(name, maps.Keys(r.vms)))
 		}
 	}
 }
@@ -71,7 +75,7 @@ func (r *renderer) readVMs() {
 			r.master = v
 		}
 	}
-	for _, v := range r.vms {
+	for _, v := range r.sortedVMs() {
 		r.readFirewall(v)
 	}
 	r.readProfiles()

@@ -26,7 +26,10 @@ func (r *renderer) renderZones() {
 	slices.SortFunc(r.env.Zones, func(a, b resource.Zone) int { return cmp.Compare(a.Name, b.Name) })
 
 	written := map[string]resource.RecordSet{} // the A or CNAME of each name in a template
+	cuts := map[string]zone.Cuts{}
 	for _, z := range r.env.Zones {
+		cuts[z.Name] = zone.CutsOf(z)
+		r.checkServed(z, cuts[z.Name])
 		for _, set := range z.Sets {
 			if set.Type == "A" || set.Type == "CNAME" {
 				written[set.Name] = set
@@ -36,11 +39,23 @@ func (r *renderer) renderZones() {
 	derived := map[string]resource.RecordSet{}
 	for _, s := range r.ordered {
 		for i, domain := range s.Hostnames() {
-			if first, seen := derived[domain]; r.zoneOf(domain) == nil || seen && (!first.Held || s.Held != "") {
+			z := r.zoneOf(domain)
+			if z == nil {
+				r.noteMisspeltZone(domain, s.domainAt(i))
 				continue
 			}
-			if set, ok := r.deriveRecord(s, domain, s.domainAt(i), written[domain]); ok {
-				derived[domain] = set
+			if first, seen := derived[domain]; seen && (!first.Held || s.Held != "") {
+				continue
+			}
+			set, ok := r.deriveRecord(s, domain, s.domainAt(i), written[domain])
+			if !ok {
+				continue
+			}
+			derived[domain] = set
+			if cut, hidden := cuts[z.Name].Hiding(set); hidden {
+				r.warnf(s.domainAt(i), "the record for %s would never be served, because of the %s record of %s (%s)",
+					domain, cut.Type, cut.Name, cut.Cause).
+					Fix("Remove that record, choose another domain, or list the zone that holds it under [dns.zone].")
 			}
 		}
 	}
@@ -50,6 +65,37 @@ func (r *renderer) renderZones() {
 	}
 	for _, z := range r.env.Zones {
 		slices.SortFunc(z.Sets, zone.Compare)
+	}
+}
+
+// checkServed points out the first record of a template that no query would find.
+func (r *renderer) checkServed(z resource.Zone, cuts zone.Cuts) {
+	at := r.overlay.At("dns", "zone", z.Name, "template")
+	for _, set := range z.Sets {
+		cut, hidden := cuts.Hiding(set)
+		switch inner := r.zoneOf(set.Name); {
+		case hidden:
+			r.notef(at, "%s (%s) is never served, because of the %s record of %s (%s)",
+				set.Address(), set.Cause, cut.Type, cut.Name, cut.Cause).Fix("Remove one of the two.")
+			return
+		case inner.Name != z.Name && !cuts.Delegates(set):
+			r.notef(at, "%s (%s) is never served, because the zone %s answers for it", set.Address(), set.Cause, inner.Name).
+				Fix("Move it to the template of that zone.")
+			return
+		}
+	}
+}
+
+// noteMisspeltZone points out a domain that nearly lies in a zone. Any other may well be served elsewhere.
+func (r *renderer) noteMisspeltZone(domain string, at diag.Pos) {
+	labels := strings.Split(domain, ".")
+	for _, z := range r.env.Zones {
+		tail := strings.Join(labels[max(len(labels)-1-strings.Count(z.Name, "."), 0):], ".")
+		if diag.Nearest(tail, []string{z.Name}) != "" {
+			r.notef(at, "%s is in no zone of this environment, so it gets no record", domain).
+				Fix("Did you mean %q?", strings.TrimSuffix(domain, tail)+z.Name)
+			return
+		}
 	}
 }
 

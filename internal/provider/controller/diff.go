@@ -67,6 +67,15 @@ func (p *Provider) remark(d *resource.Diff, m match) {
 	if swap := p.volumeSwap(m.Name); swap != "" && !m.restarts() {
 		d.Noticef(at, "%s. Copy the data over before anything restarts it, or the controller", swap)
 	}
+	// Of a machine with no file in vms/, only the controller can tell that it is an agent.
+	onAgent := !p.cluster.blank && !p.cluster.onMaster(m.Node()) && p.run.Env.VM(m.Node()) == nil
+	if onAgent && m.sends() && m.Count() > 1 {
+		hint := "Keep replicas at 1, or move it to the master."
+		d.Block(at, m.Node()+" is an agent, which runs one container whatever replicas says", hint)
+	}
+	if onAgent && m.sends() && m.Build != nil {
+		d.Block(at, m.Node()+" is an agent, and images are built only on the master", "Build the image in CI and name it in image.")
+	}
 	if m.HasOwnCertificate() && m.sends() && p.cluster.onMaster(m.Node()) && !p.cluster.blank {
 		if p.cluster.ACMEContact == "" && p.run.Env.Controller.ACMEContact == "" {
 			hint := "Set acme_email under [cluster] in the controller's cluster.toml."

@@ -7,6 +7,7 @@ import (
 
 	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/zone"
 )
 
 // Deleting more than this share of our record sets in a zone, and at least this
@@ -22,6 +23,14 @@ func (p *Provider) Diff() resource.Diff {
 	for _, z := range p.run.Env.Zones {
 		d := zoneDiff{Provider: p, out: &diff, zone: z, desired: desiredSets(z), live: p.existing[z.Name], going: map[key]bool{}}
 		d.compare()
+	}
+	for _, s := range p.run.Env.Services {
+		for _, domain := range s.Hostnames() {
+			inZone := slices.ContainsFunc(p.run.Env.Zones, func(z resource.Zone) bool { return zone.Contains(z.Name, domain) })
+			if !inZone && s.Held == "" {
+				diff.Noticef(resource.KindService.Address(s.Name), "%s is in no zone under [dns.zone], so it gets no record", domain)
+			}
+		}
 	}
 	return diff
 }
@@ -215,7 +224,7 @@ func (d *zoneDiff) blockedBy(theirs liveSet, ours resource.RecordSet) {
 // guardDeletions asks before a run deletes much of what we have in the zone.
 // A set that gives way to another type does not count, as its name still answers.
 func (d *zoneDiff) guardDeletions() {
-	var deleted []resource.Address
+	var deleted, written []resource.Address // the latter came from a template
 	ours := 0
 	for _, set := range d.live.sets() {
 		if set.owner.cluster != d.run.Env.Cluster || len(set.records) == 0 || set.structural(d.zone.Name) {
@@ -224,9 +233,17 @@ func (d *zoneDiff) guardDeletions() {
 		ours++
 		if replaced, going := d.going[set.key]; going && !replaced {
 			deleted = append(deleted, d.address(d.zone.Name, set.key))
+			if set.owner.service == "" {
+				written = append(written, d.address(d.zone.Name, set.key))
+			}
 		}
 	}
 	mass := min(ours, max(massCount, ours*massPercent/100+1))
+	// However many derived records stay, a template with nothing in it is more likely lost than meant.
+	emptied := !slices.ContainsFunc(d.zone.Sets, func(set resource.RecordSet) bool { return set.For == "" })
+	if emptied && len(written) > 0 && len(deleted) < mass {
+		deleted, mass = written, 1
+	}
 	if ours > 0 && len(deleted) >= mass && !d.run.Options.Prune {
 		d.out.Obstacles = append(d.out.Obstacles, resource.Obstacle{
 			Message: fmt.Sprintf("the plan deletes %%d of our %d record sets in zone %s", ours, d.zone.Name),
