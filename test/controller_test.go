@@ -310,9 +310,9 @@ func TestReplicasChangeTheirVolumesAtOnce(t *testing.T) {
 	w.has("db@a:db:orca-db-data")
 
 	t.Log("one that was only scaled, as the controller does it, is on another volume than its next container")
-	w.post("/deploy", `{"services":[{"name":"db","image":"db","replicas":2,"volume":{"path":"/data"},"placement":{"node":"a"}}]}`)
-	w.post("/services/db/redeploy", "")
-	w.post("/services/db/scale", `{"replicas":1}`)
+	w.call("POST", "/deploy", `{"services":[{"name":"db","image":"db","replicas":2,"volume":{"path":"/data"},"placement":{"node":"a"}}]}`)
+	w.call("POST", "/services/db/redeploy", "")
+	w.call("POST", "/services/db/scale", `{"replicas":1}`)
 	w.manifest("a", "db", "db:2", `volume.path = "/data"`)
 	w.expect(w.run("apply", "--yes"), 1, "it runs on the volume orca-db-0-data, and a new container starts on orca-db-data")
 	w.converge("--allow-destroy=service/db")
@@ -425,7 +425,7 @@ func TestAnUpgradeRestartsNothing(t *testing.T) {
 	asAtFirst := strings.NewReplacer(",backlog=4096", "", `"-b65536",`, "", "512Mi", "32Mi", `"seal"`, `"unknown"`)
 	w.write("first.plan", asAtFirst.Replace(w.read("first.plan")))
 	w.must("apply", "first.plan")
-	w.post("/deploy", `{"services":[{"name":"api-ingress@tls","image":"none","replicas":0}]}`)
+	w.call("POST", "/deploy", `{"services":[{"name":"api-ingress@tls","image":"none","replicas":0}]}`)
 	for vm, suffix := range map[string]string{"a": "/orca.service", "b": "/agent.env"} {
 		host := w.controller.Host(vm)
 		name := host.Files()[slices.IndexFunc(host.Files(), func(name string) bool { return strings.HasSuffix(name, suffix) })]

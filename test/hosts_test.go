@@ -150,7 +150,7 @@ func TestGateSeesACrashLoop(t *testing.T) {
 	w.Tap.Intercept(func(r sandbox.Request) sandbox.Fault {
 		if strings.HasSuffix(r.Path, "/action") {
 			w.controller.Break(w.env.Service("portal").Image, controller.CrashLoops)
-			w.post("/services/portal/redeploy", "")
+			w.call("POST", "/services/portal/redeploy", "")
 		}
 		return sandbox.None
 	})

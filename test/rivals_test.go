@@ -61,7 +61,8 @@ func race(t *testing.T, exists bool, n int) bool {
 	}
 	runs := w.controller.Containers()[0].Env["X"]
 	for value, checkout := range map[string]*world{"first": first, "second": second} {
-		if value != runs && checkout.run("plan", "--detailed-exitcode").status != 2 {
+		plan := checkout.run("plan", "--detailed-exitcode")
+		if value != runs && plan.status != 2 {
 			t.Fatalf("overtaken at request %d, %s runs, and the %s plan shows no change", n, runs, value)
 		}
 	}

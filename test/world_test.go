@@ -189,15 +189,15 @@ func (w *world) converge(flags ...string) {
 	}
 }
 
-// post makes a request of the controller, as someone at its own command line would.
-func (w *world) post(path, body string) {
+// call makes a request of the controller, as someone at its own command line would.
+func (w *world) call(method, path, body string) {
 	w.t.Helper()
-	req := httptest.NewRequest(http.MethodPost, "/api/v1"+path, strings.NewReader(body))
+	req := httptest.NewRequest(method, "/api/v1"+path, strings.NewReader(body))
 	req.Header.Set("Authorization", "Bearer "+sandbox.ControllerToken)
 	req.Header.Set("Content-Type", "application/json")
 	answer := httptest.NewRecorder()
 	w.controller.ServeHTTP(answer, req)
 	if answer.Code != http.StatusOK {
-		w.t.Fatalf("POST %s: %d %s", path, answer.Code, answer.Body)
+		w.t.Fatalf("%s %s: %d %s", method, path, answer.Code, answer.Body)
 	}
 }

@@ -100,7 +100,8 @@ func TestRun(t *testing.T) {
 	}{
 		{name: "nothing to do", events: "show, begin, end with 0"},
 		{name: "declined", top: values("1"), declines: 1, events: "show, ask", err: "declined"},
-		{name: "two rounds, one question", base: values("1"), top: values("1", "1"), events: "show, ask, begin, base/x, top/x, end with 2"},
+		{name: "two rounds, one question", base: values("1"), top: values("1", "1"),
+			events: "show, ask, begin, base/x, top/x, end with 2"},
 		{name: "a change that has grown is asked about", base: values("1"), top: values("1", "2"),
 			events: "show, ask, begin, base/x, show top/x, ask, top/x, end with 2"},
 		{name: "and not made without a yes", base: values("1"), top: values("1", "2"), declines: 2,
@@ -110,7 +111,8 @@ func TestRun(t *testing.T) {
 		{name: "one that has gone is dropped", base: values("1"), top: values("1"), events: "show, ask, begin, base/x, end with 1"},
 		{name: "a failure ends the rounds", base: failing(errors.New("no")), top: values("1"),
 			events: "show, ask, begin, base/x, end with 2", err: "the run is incomplete"},
-		{name: "a conflict is planned anew", top: failing(resource.ErrConflict), events: "show, ask, begin, top/x, retry, top/x, end with 1"},
+		{name: "a conflict is planned anew", top: failing(resource.ErrConflict),
+			events: "show, ask, begin, top/x, retry, top/x, end with 1"},
 		{name: "but not the same one twice", top: failing(resource.ErrConflict, resource.ErrConflict),
 			events: "show, ask, begin, top/x, retry, top/x, end with 1", err: "the run is incomplete"},
 	} {

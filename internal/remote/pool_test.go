@@ -118,9 +118,10 @@ func TestClosedPoolConnectsAnew(t *testing.T) {
 }
 
 const (
-	noAnswer = "SSH to edge: it does not answer: no answer\nCheck that the VM's firewall lets you in. `--only firewall` applies a rule without SSH."
-	noLogin  = "SSH to edge: it takes none of your keys for the user ubuntu\nA VM gets the keys in [cloud] ssh_keys when it is created."
-	waiting  = "vm/edge: waiting for it to boot"
+	noAnswer = "SSH to edge: it does not answer: no answer\n" +
+		"Check that the VM's firewall lets you in. `--only firewall` applies a rule without SSH."
+	noLogin = "SSH to edge: it takes none of your keys for the user ubuntu\nA VM gets the keys in [cloud] ssh_keys when it is created."
+	waiting = "vm/edge: waiting for it to boot"
 )
 
 func TestWaitForBoot(t *testing.T) {
