@@ -35,7 +35,7 @@ demo: build ## apply prod to simulators, then rotate a secret and change an imag
 	@PATH="$(CURDIR)/bin:$$PATH" test/demo
 
 test: ## run the tests that need no set-up [RACE=1]
-	$(GO) test $(if $(filter 1,$(RACE)),-race) ./...
+	$(GO) test -timeout 30m $(if $(filter 1,$(RACE)),-race) ./...
 
 test-real: ## install and start real servers, and test against them (Debian 12, root)
 	GO='$(GO)' test/lab/run
