@@ -62,12 +62,13 @@ func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) 
 		c.Fields = []resource.Field{resource.Removed("image", status.Image)}
 	}
 	_, mounted := p.mountedData(status.Name)
-	if r.data != noData {
+	switch {
+	case r.data != noData:
 		c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s",
 			volumeName(status.Name), nodeName(status.Node))
-	} else if len(mounted) > 0 {
+	case len(mounted) > 0:
 		c.DataLoss = fmt.Sprintf("the service is removed, and its data in %s is left behind on %s", list(mounted), nodeName(status.Node))
-	} else if r.protect {
+	case r.protect:
 		c.DataLoss = "the service is protected"
 	}
 	for _, dependent := range dependents {
