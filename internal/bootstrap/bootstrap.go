@@ -11,8 +11,8 @@ import (
 // TokenSecret is the name of the cluster's token in the bootstrap file.
 const TokenSecret = "ORCA_TOKEN"
 
-// Foundation returns the services that must run before the others can get their
-// secrets: Infisical and PowerDNS, what they depend on, and their forwarders.
+// Foundation returns the services and jobs that must run before the others can get their
+// secrets: Infisical and PowerDNS, what they wait for, and their forwarders.
 func Foundation(e *resource.Environment) map[string]bool {
 	foundation := e.Under(e.Secrets.Service, e.DNS.Service)
 	for i := range e.Services {
@@ -37,6 +37,11 @@ func SecretUses(e *resource.Environment) map[string][]resource.Address {
 			for _, f := range s.Files {
 				add(s.FileAddress(f), resource.SecretNames(f.Content))
 			}
+		}
+	}
+	for i := range e.Jobs {
+		if j := &e.Jobs[i]; j.Held == "" {
+			add(j.Address(), j.Secrets())
 		}
 	}
 	for _, z := range e.Zones {
@@ -67,7 +72,8 @@ func Secrets(e *resource.Environment) map[string][]resource.Address {
 	for name, users := range uses {
 		uses[name] = slices.DeleteFunc(users, func(a resource.Address) bool {
 			kind := a.Kind()
-			early := kind == resource.KindController || kind == resource.KindZone || kind == resource.KindService && foundation[a.Name()]
+			runs := kind == resource.KindService || kind == resource.KindJob
+			early := kind == resource.KindController || kind == resource.KindZone || runs && foundation[a.Name()]
 			return !early
 		})
 		if len(uses[name]) == 0 {

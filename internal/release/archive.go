@@ -44,7 +44,7 @@ type Release struct {
 // pack returns the archive of a release, with files for people to read beside it.
 // It has no time, owner or compression in it, so the same input gives the same bytes.
 func pack(r Release, rendered map[string]string) ([]byte, error) {
-	r.FormatVersion = formatVersion
+	r.FormatVersion = r.Environment.FormatVersion()
 	files := map[string]string{manifestName: string(store.Encode(r))}
 	for name, text := range rendered {
 		files["rendered/"+name] = text
@@ -71,7 +71,7 @@ func unpack(archive []byte) (*Release, error) {
 		header, err := r.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			release, err := store.Decode[*Release](manifest, formatVersion)
+			release, err := store.Decode[*Release](manifest, resource.NewestFormat)
 			if err != nil || release.Environment == nil {
 				return nil, fmt.Errorf("its %s cannot be read: %w", manifestName, cmp.Or(err, errors.New("it has no environment")))
 			}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -75,7 +76,7 @@ func (r *renderer) secretAt(name string, user resource.Address) diag.Pos {
 	case resource.KindController:
 		return diag.Start(clusterTemplate)
 	}
-	s := r.services[user.Name()]
+	s := cmp.Or(r.services[user.Name()], r.jobContainer(user.Name()))
 	for _, variable := range slices.Sorted(maps.Keys(s.Env)) {
 		if slices.Contains(resource.SecretNames(s.Env[variable]), name) {
 			return s.node.At("env", variable)

@@ -10,7 +10,7 @@ import (
 	"yourplatform.com/orca/internal/diag"
 )
 
-// holdDependents holds whatever depends on a held service or forwards to one.
+// holdDependents holds whatever depends on a held service or job, or forwards to one.
 func (r *renderer) holdDependents() {
 	dependents := map[string][]*service{}
 	var held []*service
@@ -23,6 +23,17 @@ func (r *renderer) holdDependents() {
 		}
 		if s.Held != "" {
 			held = append(held, s)
+		}
+	}
+	for _, j := range r.orderedJobs {
+		for _, name := range slices.Concat(j.DependsOn, j.rest.After, []string{j.rest.From, j.rest.VolumeFrom}) {
+			dependents[name] = append(dependents[name], j.service)
+		}
+		for _, name := range j.rest.Before {
+			dependents[j.Name] = append(dependents[j.Name], r.services[name])
+		}
+		if j.Held != "" {
+			held = append(held, j.service)
 		}
 	}
 	for ; len(held) > 0; held = held[1:] {
@@ -64,6 +75,8 @@ func (r *renderer) checkDependencies() {
 		for i, name := range s.DependsOn {
 			at := s.node.ItemAt(i, "depends_on")
 			switch target, no := r.serviceNamed(name); {
+			case no != nil && r.jobs[name] != nil:
+				r.errorf(at, "depends_on takes services, and %s is a job", name).Fix("Give that job before = [%q].", s.Name)
 			case no != nil:
 				r.refuse(at, fmt.Sprintf("depends_on %q", name), no)
 			case onPath[target]:

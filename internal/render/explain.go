@@ -27,8 +27,8 @@ type Sourced struct {
 	Overrides []Sourced `json:"overrides,omitempty"`
 }
 
-// Explain returns the explanation of a service, a VM, a firewall or a record set
-// of a valid environment, or nil if it has no such thing.
+// Explain returns the explanation of a service, a job, a VM, a firewall or a record
+// set of a valid environment, or nil if it has no such thing.
 func Explain(t *tree.Tree, env string, a resource.Address) *Explanation {
 	r := newRenderer(t, env)
 	r.render()
@@ -36,6 +36,8 @@ func Explain(t *tree.Tree, env string, a resource.Address) *Explanation {
 	switch s, v := r.services[a.Name()], r.vms[a.Name()]; {
 	case a.Kind() == resource.KindService && s != nil:
 		r.explainService(e, s)
+	case a.Kind() == resource.KindJob && r.jobs[a.Name()] != nil:
+		r.explainJob(e, r.jobs[a.Name()])
 	case a.Kind() == resource.KindVM && v != nil:
 		e.Values = append(leaves(v.node, nil), r.unsets("vm", v.Name)...)
 		fallthrough
@@ -93,7 +95,7 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 		moved = (&resource.Spec{Domain: f.Domain, Domains: f.Domains, Routes: f.Routes, StripPrefix: f.StripPrefix}).Flatten()
 	}
 	if s.behind == nil {
-		e.Values = append(leaves(s.node, nil), r.unsets("service", s.Name)...)
+		e.Values = append(leaves(s.node, nil), r.unsets(string(e.Address.Kind()), s.Name)...)
 	}
 	for i := range e.Values {
 		v := &e.Values[i]
@@ -110,7 +112,10 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 		}
 	}
 	for key, value := range final {
-		source := cmp.Or(s.Cause, "default")
+		source := "default"
+		if s.behind != nil {
+			source = s.Cause
+		}
 		if key == "host_port" || key == "extra_ports" {
 			source = "derived, as below"
 		} else if pin := r.pinsNode.Get(s.Name); key == "image" && pin != nil {
@@ -136,6 +141,15 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 	}
 	r.explainRules(e, func(_ *vm, rule rule) bool { return involves(rule.target) || involves(rule.from) })
 	r.explainRecords(e, func(set resource.RecordSet) bool { return involves(r.services[set.For]) })
+}
+
+func (r *renderer) explainJob(e *Explanation, j *job) {
+	r.explainService(e, j.service)
+	for i, v := range e.Values {
+		if j.from != nil && v.Source == "default" {
+			e.Values[i].Source = "as " + j.from.Name + " has it, because of " + j.node.At("from").String()
+		}
+	}
 }
 
 func (e *Explanation) derive(key, value, source string) {

@@ -30,7 +30,9 @@ func (r *renderer) readFiles(table *tree.Node, in map[string]tree.File, at scope
 		}
 		n, written := table.Get(key), in[key]
 		f := resource.File{Path: key, Owner: string(written.Owner), Cause: n.Pos.String()}
-		r.needSSH(n.Pos, "a file")
+		if at.service == nil || !at.service.isJob {
+			r.needSSH(n.Pos, "a file")
+		}
 		var parent string
 		for i, c := range key[:min(len(key), maxPath)] {
 			if c == '/' && parent == "" && table.Has(key[:i]) {

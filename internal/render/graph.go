@@ -10,10 +10,12 @@ import (
 // A Graph is who runs where, who talks to whom, and what faces the internet.
 // Forwarders are left out: an edge leads to the service behind one.
 type Graph struct {
-	// Machines maps each to its services, in order. In a local environment the one machine is "".
+	// Machines maps each to its services and jobs, in order. In a local environment the one machine is "".
 	Machines map[string][]string
 	Held     map[string]bool
-	Edges    []Edge
+	// Jobs has the names that are those of jobs, each with when it runs.
+	Jobs  map[string]string
+	Edges []Edge
 }
 
 // An Edge leads from a service, or for "" from the internet, to a service.
@@ -26,7 +28,7 @@ type Edge struct {
 func NewGraph(t *tree.Tree, env string) Graph {
 	r := newRenderer(t, env)
 	r.render()
-	g := Graph{Machines: map[string][]string{}, Held: map[string]bool{}}
+	g := Graph{Machines: map[string][]string{}, Held: map[string]bool{}, Jobs: map[string]string{}}
 	for name := range r.vms {
 		g.Machines[name] = nil
 	}
@@ -52,6 +54,16 @@ func NewGraph(t *tree.Tree, env string) Graph {
 			if to != s.Name {
 				g.Edges = append(g.Edges, Edge{From: s.Name, To: to})
 			}
+		}
+	}
+	for i := range r.env.Jobs {
+		j := &r.env.Jobs[i]
+		g.Machines[j.Node()], g.Held[j.Name], g.Jobs[j.Name] = append(g.Machines[j.Node()], j.Name), j.Held != "", j.Trigger()
+		for _, to := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.DependsOn, j.After, r.jobs[j.Name].reaches)))) {
+			g.Edges = append(g.Edges, Edge{From: j.Name, To: to})
+		}
+		for _, from := range j.Before {
+			g.Edges = append(g.Edges, Edge{From: from, To: j.Name})
 		}
 	}
 	return g

@@ -40,6 +40,13 @@ func Files(env *resource.Environment) []File {
 			files = append(files, fileOf(s.FileAddress(f), f))
 		}
 	}
+	for i := range env.Jobs {
+		j := &env.Jobs[i]
+		files = append(files, File{"jobs/" + j.Name + ".toml", j.Address(), jobText(j)})
+		for _, f := range j.Files {
+			files = append(files, File{"jobs/" + j.Name + ".files" + f.Path, j.Address(), fileOf("", f).Text})
+		}
+	}
 	for _, vm := range env.VMs {
 		files = append(files, File{"vms/" + vm.Name + ".toml", resource.KindVM.Address(vm.Name), vmText(vm)})
 		for _, f := range vm.Files {
@@ -71,12 +78,39 @@ func fileComments(files []resource.File) string {
 	return comments.String()
 }
 
-func serviceText(s *resource.Service) string {
-	var comments string
+func comments(s *resource.Service) string {
 	if s.Held != "" {
-		comments = "# Held: " + s.Held + ".\n"
+		return "# Held: " + s.Held + ".\n" + fileComments(s.Files)
 	}
-	return comments + fileComments(s.Files) + marshal(struct {
+	return fileComments(s.Files)
+}
+
+func jobText(j *resource.Job) string {
+	type job struct {
+		resource.Spec
+		Entrypoint *[]string `toml:"entrypoint,omitempty"`
+		User       string    `toml:"user,omitempty"`
+		From       string    `toml:"from,omitempty"`
+		Before     []string  `toml:"before,omitempty"`
+		After      []string  `toml:"after,omitempty"`
+		Schedule   string    `toml:"schedule,omitempty"`
+		Timezone   string    `toml:"timezone,omitempty"`
+		Timeout    string    `toml:"timeout"`
+	}
+	shown := job{
+		Spec: fill.Spec(j.Spec, resource.Hole.String), User: j.User, From: j.From, Before: j.Before, After: j.After,
+		Schedule: j.Schedule.Cron, Timezone: j.Schedule.Zone, Timeout: j.Timeout.String(),
+	}
+	if j.Entrypoint != nil {
+		shown.Entrypoint = new(resource.Strings(*j.Entrypoint))
+	}
+	return comments(&j.Service) + marshal(struct {
+		Job []job `toml:"job"`
+	}{[]job{shown}})
+}
+
+func serviceText(s *resource.Service) string {
+	return comments(s) + marshal(struct {
 		Service []resource.Spec `toml:"service"`
 	}{[]resource.Spec{fill.Spec(s.Spec, resource.Hole.String)}})
 }

@@ -93,7 +93,7 @@ func (r *renderer) readSettings() {
 		}
 	}
 	r.decodeTables(func(table string) bool {
-		return !slices.Contains([]string{"env", "vars", "defaults", "service", "vm", "profile"}, table)
+		return !slices.Contains([]string{"env", "vars", "defaults", "service", "job", "vm", "profile"}, table)
 	})
 	for _, table := range []string{"cloud", "dns", "ssh"} {
 		switch {

@@ -41,14 +41,19 @@ type renderer struct {
 	pinsNode *tree.Node
 	env      *resource.Environment
 
-	machines map[string]bool // every machine of the environment, with or without a file in vms/
-	vms      map[string]*vm
-	master   *vm
-	services map[string]*service
-	ordered  []*service                 // in file order, then forwarders
-	leftOut  map[string]tree.Definition // services that the overlay does not select
-	values   map[*tree.Node]*lazyValue
-	ruleAt   map[string]diag.Pos // of host rules, by their Cause
+	machines    map[string]bool // every machine of the environment, with or without a file in vms/
+	vms         map[string]*vm
+	master      *vm
+	services    map[string]*service
+	ordered     []*service                 // in file order, then forwarders
+	leftOut     map[string]tree.Definition // services that the overlay does not select
+	jobs        map[string]*job
+	orderedJobs []*job // in file order
+	jobsLeftOut map[string]bool
+	included    []string        // the names of services and jobs, before exclude
+	excluding   map[string]bool // the patterns of exclude that have matched one
+	values      map[*tree.Node]*lazyValue
+	ruleAt      map[string]diag.Pos // of host rules, by their Cause
 
 	problems diag.List
 	// faulty marks values that have been reported as unreadable. Whatever else
@@ -63,15 +68,18 @@ type renderer struct {
 
 func newRenderer(t *tree.Tree, name string) *renderer {
 	r := &renderer{
-		tree:     t,
-		env:      &resource.Environment{Name: name, Cluster: name},
-		machines: map[string]bool{},
-		vms:      map[string]*vm{},
-		services: map[string]*service{},
-		leftOut:  map[string]tree.Definition{},
-		values:   map[*tree.Node]*lazyValue{},
-		ruleAt:   map[string]diag.Pos{},
-		faulty:   map[diag.Pos]bool{},
+		tree:        t,
+		env:         &resource.Environment{Name: name, Cluster: name},
+		machines:    map[string]bool{},
+		vms:         map[string]*vm{},
+		services:    map[string]*service{},
+		leftOut:     map[string]tree.Definition{},
+		jobs:        map[string]*job{},
+		jobsLeftOut: map[string]bool{},
+		excluding:   map[string]bool{},
+		values:      map[*tree.Node]*lazyValue{},
+		ruleAt:      map[string]diag.Pos{},
+		faulty:      map[diag.Pos]bool{},
 	}
 	r.markFaulty(t.Problems)
 	return r
@@ -90,17 +98,23 @@ func (r *renderer) render() {
 	r.readSettings()
 	r.readVMs()
 	r.selectServices()
+	r.selectJobs()
+	r.checkExclude()
 
 	// Each step may publish ports, and the later ones fit in with the earlier.
 	r.exposeServices()
 	for _, s := range r.ordered {
 		r.expandService(s)
 	}
+	for _, j := range r.orderedJobs {
+		r.expandJob(j)
+	}
 	for _, v := range r.sortedVMs() {
 		v.Files = r.readFiles(v.node.Get("files"), v.in.Files, scope{vm: v.Name})
 	}
 	r.readSelfHosting()
 	r.renderClusterConfig()
+	r.orderJobs()
 	r.holdDependents()
 
 	r.checkServices()
@@ -108,6 +122,9 @@ func (r *renderer) render() {
 	r.renderZones()
 	for _, name := range slices.Sorted(maps.Keys(r.services)) {
 		r.env.Services = append(r.env.Services, r.services[name].Service)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.jobs)) {
+		r.env.Jobs = append(r.env.Jobs, r.jobs[name].finished())
 	}
 	for _, v := range r.sortedVMs() {
 		r.env.VMs = append(r.env.VMs, v.finished())
@@ -144,7 +161,7 @@ func (r *renderer) notef(at diag.Pos, format string, args ...any) *diag.Problem 
 
 // decode fills into from a merged node, resolving the references in all but its
 // resource.Text values.
-func decode[T tree.Service | tree.VM | tree.Overlay](r *renderer, def tree.Definition, header string, in scope, into *T) {
+func decode[T tree.Service | tree.Job | tree.VM | tree.Overlay](r *renderer, def tree.Definition, header string, in scope, into *T) {
 	var found diag.List
 	tree.Decode(&tree.Decoder{
 		Problems: &found,

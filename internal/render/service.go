@@ -26,32 +26,47 @@ type service struct {
 	reaches []string
 	// behind is the service that a forwarder leads to.
 	behind *service
+	// isJob marks the container of a job.
+	isJob bool
+}
+
+// selects returns the name of a service or a job, and whether the overlay selects it.
+func (r *renderer) selects(def tree.Definition) (name string, selected bool) {
+	expanded, _ := r.expand(def.Name, def.At("name"), scope{})
+	name, selected = string(expanded), slices.Contains(r.settings.Env.Include, def.Folder)
+	if !selected {
+		return name, false
+	}
+	r.included = append(r.included, name)
+	for _, pattern := range r.settings.Env.Exclude {
+		if ok, _ := path.Match(pattern, name); ok {
+			r.excluding[pattern], selected = true, false
+		}
+	}
+	return name, selected
+}
+
+func (r *renderer) checkExclude() {
+	for i, pattern := range r.settings.Env.Exclude {
+		if !r.excluding[pattern] && !r.tree.Unreadable[pattern] {
+			r.errorf(r.overlay.ItemAt(i, "env", "exclude"), "exclude %q matches no included service", pattern).
+				Fix("%s", r.suggest(pattern, slices.Values(r.included)))
+		}
+	}
 }
 
 // selectServices merges each service that the overlay selects, and reads it.
 func (r *renderer) selectServices() {
-	env := r.settings.Env
-	matched := make([]bool, len(env.Exclude))
-	var included []string
 	for _, def := range r.tree.Services {
 		if def.Name == "" {
 			continue
 		}
-		name, _ := r.expand(def.Name, def.At("name"), scope{})
-		selected := slices.Contains(env.Include, def.Folder)
-		if selected {
-			included = append(included, string(name))
-		}
-		for i, pattern := range env.Exclude {
-			if ok, _ := path.Match(pattern, string(name)); ok && slices.Contains(env.Include, def.Folder) {
-				matched[i], selected = true, false
-			}
-		}
+		name, selected := r.selects(def)
 		if !selected {
-			r.leftOut[string(name)] = def
+			r.leftOut[name] = def
 			continue
 		}
-		patch := r.overlay.Get("service", string(name))
+		patch := r.overlay.Get("service", name)
 		for _, layer := range []*tree.Node{patch, r.overlay.Get("defaults")} {
 			if layer.Has("name") {
 				r.errorf(layer.At("name"), "an overlay cannot name a service").
@@ -66,12 +81,6 @@ func (r *renderer) selectServices() {
 		r.addService(r.readService(def, r.placed(def.Folder)))
 	}
 
-	for i, pattern := range env.Exclude {
-		if !matched[i] && !r.tree.Unreadable[pattern] {
-			r.errorf(r.overlay.ItemAt(i, "env", "exclude"), "exclude %q matches no included service", pattern).
-				Fix("%s", r.suggest(pattern, slices.Values(included)))
-		}
-	}
 	for _, name := range r.overlay.Get("service").Keys() {
 		if _, no := r.serviceNamed(name); no != nil && no.summary != "" {
 			hint := r.suggestService(name)
@@ -306,7 +315,7 @@ func (r *renderer) expandService(s *service) {
 		r.checkVariable(s, name, at)
 	}
 	s.Files = r.readFiles(s.node.Get("files"), s.in.Files, in)
-	if len(s.Files) > 0 && r.env.SSH != nil {
+	if len(s.Files) > 0 && r.env.SSH != nil && !s.isJob {
 		if _, no := r.vmNamed(s.machine); no != nil {
 			r.refuse(s.node.At("files"), "a file", no)
 		}

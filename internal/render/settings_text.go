@@ -19,6 +19,7 @@ func Settings(env *resource.Environment) File {
 	// What is shown elsewhere is taken away, so that a new setting appears by itself.
 	rest := *env
 	rest.Name, rest.ClusterConfig, rest.Services, rest.VMs, rest.Zones, rest.Registries = "", "", nil, nil, nil, nil
+	rest.Jobs = nil
 	values := map[string]string{}
 	flattenJSON(values, "", rest)
 	values["controller.settle"], values["controller.timeout"] = env.Controller.Settle.String(), env.Controller.Timeout.String()

@@ -113,6 +113,9 @@ func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
 		for _, s := range env.ordered {
 			used[s.node.Pos] = true
 		}
+		for _, j := range env.orderedJobs {
+			used[j.node.Pos] = true
+		}
 		for _, vm := range env.vms {
 			used[vm.node.Pos] = true
 		}
@@ -125,6 +128,11 @@ func checkUnused(t *tree.Tree, renderers []*renderer) diag.List {
 				break
 			}
 			r.expandService(r.readService(def, def.Folder))
+		}
+	}
+	for _, def := range t.Jobs {
+		if !used[def.Pos] && def.Name != "" {
+			r.expandJob(r.readJob(def, nil))
 		}
 	}
 	for _, def := range t.VMs {

@@ -70,6 +70,8 @@ func (p Printer) DOT(g render.Graph) {
 func nodeLabel(g render.Graph, name string) string {
 	if g.Held[name] {
 		return name + " (held)"
+	} else if when, isJob := g.Jobs[name]; isJob {
+		return name + " (job, " + when + ")"
 	}
 	return name
 }

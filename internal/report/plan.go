@@ -100,7 +100,7 @@ func consents(pl *plan.Plan) (asks []string) {
 // Summary returns the plan in one line.
 func Summary(pl *plan.Plan) string {
 	var parts []string
-	for _, action := range []resource.Action{resource.Create, resource.Update, resource.Restart, resource.Replace, resource.Delete} {
+	for _, action := range resource.Actions() {
 		if n := pl.Count(action); n > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", n, action))
 		}
@@ -134,6 +134,8 @@ func groups(changes []resource.Change) []group {
 		case c.VM != "":
 		case kind == resource.KindService:
 			h = heading{2, "Services"}
+		case kind == resource.KindJob:
+			h = heading{2, "Jobs"}
 		case kind == resource.KindSecret:
 			h = heading{3, "Secrets"}
 		case kind == resource.KindZone || kind == resource.KindDNS:
@@ -162,6 +164,8 @@ func symbol(a resource.Action) (string, style) {
 		return "~", yellow
 	case resource.Restart:
 		return "*", cyan
+	case resource.Execute:
+		return ">", cyan
 	case resource.Replace:
 		return "!", red
 	}

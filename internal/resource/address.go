@@ -28,12 +28,13 @@ const (
 	KindDNS        Kind = "dns"        // dns/www.example.com/A
 	KindSecret     Kind = "secret"     // secret/DB_PASSWORD
 	KindService    Kind = "service"    // service/portal
+	KindJob        Kind = "job"        // job/portal-migrate
 )
 
 // Kinds returns every kind, in the order in which a plan lists them.
 func Kinds() []Kind {
 	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM,
-		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindService}
+		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindService, KindJob}
 }
 
 // Address returns the address of the resource of this kind with the name.

@@ -17,7 +17,11 @@ const (
 	Restart Action = "restart" // unchanged, but restarted because a dependency changes
 	Replace Action = "replace" // made anew, without its data
 	Delete  Action = "delete"
+	Execute Action = "run" // a job, which is installed anew if need be
 )
+
+// Actions returns every action, in the order in which a plan counts them.
+func Actions() []Action { return []Action{Create, Update, Restart, Execute, Replace, Delete} }
 
 // A Change is one difference between existing and desired, as plain data that
 // holds no secret. A plan has at most one for each address.

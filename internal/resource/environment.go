@@ -16,6 +16,7 @@ type Environment struct {
 	Cluster  string    `json:"cluster"`
 	Local    bool      `json:"local,omitempty"`
 	Services []Service `json:"services,omitempty"`
+	Jobs     []Job     `json:"jobs,omitempty"`
 	VMs      []VM      `json:"vms,omitempty"`
 	Zones    []Zone    `json:"zones,omitempty"`
 	// ClusterConfig is the controller's cluster.toml. Its holes all lie inside
@@ -72,7 +73,7 @@ func (e *Environment) With(services map[string]*Service) *Environment {
 // Emptied returns the environment with the same systems and nothing in them.
 func (e *Environment) Emptied() *Environment {
 	empty := *e
-	empty.Services, empty.VMs, empty.Zones = nil, nil, nil
+	empty.Services, empty.Jobs, empty.VMs, empty.Zones = nil, nil, nil, nil
 	for _, z := range e.Zones {
 		empty.Zones = append(empty.Zones, Zone{Name: z.Name})
 	}
@@ -238,13 +239,33 @@ func (e *Environment) Installs() bool {
 	return e.SSH != nil && (e.Controller.SHA256 != "" || e.Controller.Binary != "")
 }
 
-// Under returns the services of these names, and all that they depend on.
+// Under returns the services of these names, and all services and jobs that they wait for.
 func (e *Environment) Under(names ...string) map[string]bool {
 	under := map[string]bool{}
 	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
-		if s := e.Service(names[0]); s != nil && !under[s.Name] {
-			under[s.Name], names = true, append(names, s.DependsOn...)
+		s := e.Workload(names[0])
+		if s == nil || under[s.Name] {
+			continue
+		}
+		under[s.Name], names = true, append(names, s.DependsOn...)
+		for _, j := range e.JobsBefore(s.Name) {
+			names = append(names, j.Name)
+		}
+		if j := e.Job(s.Name); j != nil {
+			names = append(names, j.After...)
 		}
 	}
 	return under
+}
+
+// NewestFormat is the highest of the versions that FormatVersion returns.
+const NewestFormat = 2
+
+// FormatVersion returns the version of a saved plan or a release that holds the environment.
+// It is the lowest that will do: an orca that would pass over a part refuses the whole.
+func (e *Environment) FormatVersion() int {
+	if len(e.Jobs) > 0 {
+		return 2
+	}
+	return 1
 }

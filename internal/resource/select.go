@@ -106,6 +106,9 @@ func (e *Environment) Addresses() []Address {
 			}
 		}
 	}
+	for i := range e.Jobs {
+		all = append(all, e.Jobs[i].Address())
+	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }

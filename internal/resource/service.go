@@ -238,14 +238,20 @@ type Deployed struct {
 	Healthy bool
 }
 
-// Secrets returns the secrets in the service's env and files.
-func (s *Service) Secrets() []string {
-	texts := slices.Collect(maps.Values(s.Env))
+// Texts returns the service's command, variables and files.
+func (s *Service) Texts() []Text {
+	texts := slices.AppendSeq(slices.Clone(s.Cmd), maps.Values(s.Env))
 	for _, f := range s.Files {
 		texts = append(texts, f.Content)
 	}
-	return SecretNames(texts...)
+	return texts
 }
+
+// Secrets returns the secrets in the service's env and files.
+func (s *Service) Secrets() []string { return SecretNames(s.Texts()...) }
+
+// VolumeName returns Docker's name for the volume of a service with one replica.
+func VolumeName(service string) string { return "orca-" + service + "-data" }
 
 // Published returns the ports that the service has on its VM, such as 8080/tcp.
 func (s *Spec) Published() (ports []string) {

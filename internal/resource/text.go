@@ -77,6 +77,15 @@ func (t Text) Holes() []Hole {
 // String returns the text as people read it, with each hole as its reference.
 func (t Text) String() string { return string(t.Fill(Hole.String)) }
 
+// Strings returns each text as people read it.
+func Strings(texts []Text) []string {
+	all := make([]string, len(texts))
+	for i, t := range texts {
+		all[i] = t.String()
+	}
+	return all
+}
+
 var secretName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}$`)
 
 // CheckSecretName returns the rule that a secret's name breaks, if any.

@@ -50,11 +50,13 @@ func For(name string) []byte {
 	var s *schema
 	switch name {
 	case "manifest":
-		service := &schema{Ref: "#/definitions/service"}
-		tables := &schema{Description: "One service, or several.", AnyOf: []*schema{{Type: []string{"array"}, Items: service}, service}}
+		service, job := &schema{Ref: "#/definitions/service"}, &schema{Ref: "#/definitions/job"}
+		tables := func(what string, one *schema) *schema {
+			return &schema{Description: "One " + what + ", or several.", AnyOf: []*schema{{Type: []string{"array"}, Items: one}, one}}
+		}
 		s = &schema{
-			AnyOf:       []*schema{table(map[string]*schema{"service": tables}), service},
-			Definitions: map[string]*schema{"service": of(reflect.TypeFor[tree.Service]())},
+			AnyOf:       []*schema{table(map[string]*schema{"service": tables("service", service), "job": tables("job", job)}), service},
+			Definitions: map[string]*schema{"service": of(reflect.TypeFor[tree.Service]()), "job": of(reflect.TypeFor[tree.Job]())},
 		}
 	case "vm":
 		s = table(map[string]*schema{"vm": of(reflect.TypeFor[tree.VM]())})
@@ -74,6 +76,8 @@ func of(t reflect.Type) *schema {
 	switch t {
 	case reflect.TypeFor[resource.Text](), reflect.TypeFor[tree.Scalar]():
 		return &schema{Type: []string{"string", "number", "boolean"}}
+	case reflect.TypeFor[tree.Words]():
+		return &schema{AnyOf: []*schema{of(reflect.TypeFor[[]resource.Text]()), of(reflect.TypeFor[string]())}}
 	case reflect.TypeFor[resource.Replicas]():
 		return &schema{AnyOf: []*schema{of(reflect.TypeFor[int]()), {Enum: []string{"auto"}}}}
 	}

@@ -36,7 +36,7 @@ type Decoder struct {
 }
 
 // Decode fills into from n, the table that has the header, such as "service".
-func Decode[T Service | VM | Overlay | Pins](d *Decoder, n *Node, header string, into *T) {
+func Decode[T Service | Job | VM | Overlay | Pins](d *Decoder, n *Node, header string, into *T) {
 	d.root, d.format, d.header = n, reflect.TypeFor[T](), header
 	d.decode(n, reflect.ValueOf(into).Elem(), nil)
 }
@@ -57,6 +57,9 @@ func (d *Decoder) decode(n *Node, v reflect.Value, path []string) {
 			d.decodeMap(n, v, path)
 		}
 	case reflect.Slice:
+		if v.Type() == reflect.TypeFor[Words]() && n.Kind == String {
+			n = &Node{Kind: List, Items: []*Node{n}}
+		}
 		isList := d.requireKind(n, List, path)
 		if isList {
 			v.Set(reflect.MakeSlice(v.Type(), len(n.Items), len(n.Items)))

@@ -14,6 +14,50 @@ type Service struct {
 	Files       map[string]File `toml:"files" doc:"Files to mount read-only, by path in the container. A change restarts the service."`
 }
 
+// Job is a job as a manifest writes it.
+type Job struct {
+	Name  string `toml:"name" doc:"Unique among the environment's jobs and services. The container is job.<name>."`
+	From  string `toml:"from" doc:"The service whose image, env, files, mounts, limits, network, dependencies and VM it takes. Its own keys win."`
+	Image string `toml:"image" doc:"The container image."`
+
+	Cmd        []resource.Text `toml:"cmd" doc:"Replaces the image's CMD."`
+	Entrypoint Words           `toml:"entrypoint" doc:"Replaces the image's entrypoint, and drops its CMD. [] removes it."`
+	User       Scalar          `toml:"user" doc:"user or user:group in the container. Default: the image's."`
+
+	Before    []string `toml:"before" doc:"Services that are sent only once it has succeeded."`
+	After     []string `toml:"after" doc:"Services that must have been sent, and be healthy, before it runs."`
+	Schedule  string   `toml:"schedule" doc:"Five cron fields, or @daily and the like. Without this, before or after, it is run by hand."`
+	Timezone  string   `toml:"timezone" doc:"That of the schedule, such as Europe/Berlin. Default: UTC."`
+	Timeout   string   `toml:"timeout" doc:"When its container is ended, counting the pull. Default: 10m."`
+	DependsOn []string `toml:"depends_on" doc:"Services that must be healthy, and jobs that must have succeeded, before an apply runs it."`
+
+	VolumeFrom string   `toml:"volume_from" doc:"The service on its VM whose volume it mounts, at the same path."`
+	Mounts     []string `toml:"mounts" doc:"As for a service."`
+	Network    string   `toml:"network" doc:"As for a service."`
+	Internal   bool     `toml:"internal" doc:"As for a service."`
+	PullPolicy string   `toml:"pull_policy" enum:"auto,always,never,ifnotpresent" doc:"As for a service."`
+	Plaintext  []string `toml:"plaintext" doc:"As for a service."`
+
+	Placement *JobPlacement            `toml:"placement" doc:"Runs it on its folder's VM, although from is on another."`
+	Resources *JobLimits               `toml:"resources" doc:"Limits of its container."`
+	Env       map[string]resource.Text `toml:"env" doc:"As for a service."`
+	Files     map[string]File          `toml:"files" doc:"As for a service."`
+}
+
+// JobPlacement is a job's placement table.
+type JobPlacement struct {
+	Node string `toml:"node" doc:"The name of the manifest's folder."`
+}
+
+// JobLimits is a job's resources table.
+type JobLimits struct {
+	Memory string   `toml:"memory" doc:"As for a service. Default: no limit."`
+	CPU    *float64 `toml:"cpu" doc:"As for a service."`
+}
+
+// Words is a command. One of a single word may be written without the brackets.
+type Words []resource.Text
+
 // File is an entry of a files table.
 type File struct {
 	Content resource.Text `toml:"content" doc:"The text, with references."`
@@ -59,6 +103,7 @@ type Overlay struct {
 	Vars       map[string]Scalar       `toml:"vars" doc:"Values for ${var.NAME}."`
 	Defaults   *Service                `toml:"defaults" doc:"Merged under every service."`
 	Service    map[string]ServicePatch `toml:"service" doc:"Merged over the service of that name."`
+	Job        map[string]JobPatch     `toml:"job" doc:"Merged over the job of that name."`
 	VM         map[string]VMPatch      `toml:"vm" doc:"Merged over the VM of that name."`
 	Profile    map[string]Profile      `toml:"profile" doc:"Merged under each VM that names it."`
 	SSH        *SSH                    `toml:"ssh" doc:"How hosts are reached. Without this table none is contacted."`
@@ -74,6 +119,12 @@ type Overlay struct {
 type ServicePatch struct {
 	Service
 	Unset []string `toml:"unset" doc:"Paths of keys to remove, such as env.DEBUG."`
+}
+
+// JobPatch is an overlay's entry for a job.
+type JobPatch struct {
+	Job
+	Unset []string `toml:"unset" doc:"Paths of keys to remove, such as schedule."`
 }
 
 // VMPatch is an overlay's entry for a VM.
@@ -107,7 +158,7 @@ type Registry struct {
 type Env struct {
 	Cluster        string            `toml:"cluster" doc:"The controller's cluster name, and the owner of all that is created. Default: the folder's name; required with [cloud] or [dns]."`
 	Include        []string          `toml:"include" doc:"Folders of manifests/, and the VMs of those names. Default: all."`
-	Exclude        []string          `toml:"exclude" doc:"Names of services, or globs."`
+	Exclude        []string          `toml:"exclude" doc:"Names of services and jobs, or globs."`
 	Place          map[string]string `toml:"place" doc:"Runs a folder's services on another VM."`
 	Ingress        string            `toml:"ingress" doc:"The VM that serves the domains and public ports of VMs with no public address."`
 	IngressImage   string            `toml:"ingress_image" doc:"The socat image of its forwarders."`

@@ -73,7 +73,7 @@ func (d *Decoder) unknown(n *Node, path []string, name string, keys []Key) {
 func otherNames(name string) string {
 	return map[string]string{
 		"environment": "env", "command": "cmd", "args": "cmd", "restart": "restart_policy",
-		"healthcheck": "health", "container_name": "name", "flavour": "flavor",
+		"healthcheck": "health", "container_name": "name", "flavour": "flavor", "cron": "schedule", "timeZone": "timezone",
 	}[name]
 }
 
@@ -83,16 +83,19 @@ func (d *Decoder) checkSlippedIntoEnv(n *Node, path []string, name string) bool 
 	if !n.loose {
 		return false
 	}
-	home := slices.Clone(path[:len(path)-1])
+	home, owner, what := slices.Clone(path[:len(path)-1]), reflect.TypeFor[Service](), "service"
+	if strings.HasPrefix(d.table(path), "job.") {
+		owner, what = reflect.TypeFor[Job](), "job"
+	}
 	if child(reflect.TypeFor[resource.Resources](), name) != nil {
 		home = append(home, "resources")
-	} else if child(reflect.TypeFor[Service](), name) == nil {
+	} else if child(owner, name) == nil {
 		return false
 	}
 	if d.root.Get(home...).Has(name) {
 		return false
 	}
-	d.Problems.Errorf(n.Pos, "%q is a key of the service, but stands in [%s]", name, d.table(path)).
+	d.Problems.Errorf(n.Pos, "%q is a key of the %s, but stands in [%s]", name, what, d.table(path)).
 		Fix("%s If you do mean a variable, put its name in quotes.", d.moveHint(name, home, n))
 	d.Meant = append(append(d.Meant, home[len(path)-1:]...), name)
 	return true
@@ -104,8 +107,8 @@ func (d *Decoder) moveHint(name string, home []string, n *Node) string {
 		return fmt.Sprintf("Write the header as [%s].", d.table(append(slices.Clip(home), name)))
 	case table == "":
 		return "It belongs at the top of the file, above the first header."
-	case table == "service":
-		return "It belongs directly under [[service]]: move it above the first [service.*] header."
+	case table == "service" || table == "job":
+		return fmt.Sprintf("It belongs directly under [[%s]]: move it above the first [%[1]s.*] header.", table)
 	default:
 		return fmt.Sprintf("It belongs directly under [%s]: move it there.", table)
 	}

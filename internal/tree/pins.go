@@ -16,7 +16,7 @@ const pinsVersion = 1
 // Pins is overlays/<env>/images.toml.
 type Pins struct {
 	FormatVersion int            `toml:"format_version" doc:"1."`
-	Images        map[string]Pin `toml:"images" doc:"The pins, by service."`
+	Images        map[string]Pin `toml:"images" doc:"The pins, by service or job."`
 }
 
 // A Pin is the image that a service runs, whatever its manifest and the overlay say.

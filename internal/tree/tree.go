@@ -21,6 +21,7 @@ type Tree struct {
 	Dir      string   // the root, as an absolute path
 	Folders  []string // of manifests/
 	Services []Definition
+	Jobs     []Definition
 	VMs      []Definition
 	Envs     []string // the folders of overlays/ that hold TOML
 	// Unreadable holds the base names of the manifests and VM files that could
@@ -36,11 +37,11 @@ type Tree struct {
 	fsys fs.FS
 }
 
-// A Definition is one service or VM as its file has it.
+// A Definition is one service, job or VM as its file has it.
 type Definition struct {
 	*Node
 	Name   string
-	Folder string   // of a service
+	Folder string   // of a service or a job
 	Meant  []string // keys that it lacks only because they are misspelt or misplaced
 }
 
@@ -95,14 +96,14 @@ func (t *Tree) loadManifests() {
 	for _, folder := range t.Folders {
 		dir := path.Join("manifests", folder)
 		below, files := t.list(dir)
-		t.checkPassedOver(dir, 2, "service", "placement", "image")
+		t.checkPassedOver(dir, 2, "service", "job", "placement", "image")
 		for _, sub := range below {
 			_, strays := t.list(path.Join(dir, sub))
 			t.refuseStrays(path.Join(dir, sub), strays)
 		}
 		for _, file := range files {
 			if top := t.parseFile(path.Join(dir, file), &t.Problems); top != nil {
-				t.addServices(folder, top)
+				t.addManifest(folder, top)
 			} else {
 				t.Unreadable[strings.TrimSuffix(file, ".toml")] = true
 			}
@@ -117,35 +118,64 @@ func (t *Tree) refuseStrays(dir string, files []string) {
 	}
 }
 
-// addServices takes a manifest in any of its three forms: [[service]] tables,
-// one [service] table, or the keys at the top.
-func (t *Tree) addServices(folder string, top *Node) {
-	tables, header := []*Node{top}, ""
-	if service := top.Get("service"); service != nil {
-		t.refuseOthers(top, "service")
-		tables, header = service.Items, "service"
-		if service.Kind != List {
-			tables = []*Node{service}
-		}
+// addManifest takes a manifest in any of its forms: [[service]] and [[job]] tables, one
+// [service] or [job] table, or the keys of a service at the top.
+func (t *Tree) addManifest(folder string, top *Node) {
+	services, jobs, header := t.tables(top, "service"), t.tables(top, "job"), "service"
+	switch {
+	case top.Has("service"):
+		t.refuseOthers(top.Without("job"), "service")
+	case top.Has("job") && !top.Has("name"):
+		t.refuseOthers(top, "job")
+	case len(top.Fields) > 0:
+		services, header = []*Node{top.Without("job")}, ""
 	}
-	if len(top.Fields) == 0 || len(tables) == 0 {
-		t.Problems.Errorf(top.Pos, "the manifest defines no service").Fix("Add a [[service]] table, or delete the file.")
-		return
+	isEmpty := func(key string) bool {
+		return !top.Has(key) || top.Get(key).Kind == List && len(top.Get(key).Items) == 0
 	}
-	for _, n := range tables {
-		if n.Kind != Table {
-			t.Problems.Errorf(n.Pos, "service must be a table, not %s", n.Kind).
-				Fix("Write [[service]] on a line of its own, and its keys below.")
-			continue
-		}
+	if header != "" && isEmpty("service") && isEmpty("job") {
+		t.Problems.Errorf(top.Pos, "the manifest defines no service").Fix("Add a [[service]] or [[job]] table, or delete the file.")
+	}
+	for _, n := range services {
 		var s Service
 		d := Decoder{Problems: &t.Problems}
 		Decode(&d, n, header, &s)
-		if !n.Has("name") && !slices.Contains(d.Meant, "name") {
-			t.Problems.Errorf(n.Pos, "the service has no name").Fix(`Add name = "..." directly under [[service]].`)
-		}
-		t.Services = append(t.Services, Definition{Node: n, Name: s.Name, Folder: folder, Meant: d.Meant})
+		t.Services = append(t.Services, t.define("service", Definition{Node: n, Name: s.Name, Folder: folder, Meant: d.Meant}))
 	}
+	for _, n := range jobs {
+		var j Job
+		d := Decoder{Problems: &t.Problems}
+		Decode(&d, n, "job", &j)
+		t.Jobs = append(t.Jobs, t.define("job", Definition{Node: n, Name: j.Name, Folder: folder, Meant: d.Meant}))
+	}
+}
+
+// tables returns the one table or the several that a file has under a key.
+func (t *Tree) tables(top *Node, key string) (tables []*Node) {
+	n := top.Get(key)
+	if n == nil {
+		return nil
+	}
+	all := n.Items
+	if n.Kind != List {
+		all = []*Node{n}
+	}
+	for _, n := range all {
+		if n.Kind == Table {
+			tables = append(tables, n)
+		} else {
+			t.Problems.Errorf(n.Pos, "%s must be a table, not %s", key, n.Kind).
+				Fix("Write [[%s]] on a line of its own, and its keys below.", key)
+		}
+	}
+	return tables
+}
+
+func (t *Tree) define(what string, def Definition) Definition {
+	if !def.Has("name") && !slices.Contains(def.Meant, "name") {
+		t.Problems.Errorf(def.Pos, "the %s has no name", what).Fix(`Add name = "..." directly under [[%s]].`, what)
+	}
+	return def
 }
 
 // refuseOthers reports what a file has beside its one table.
@@ -153,8 +183,8 @@ func (t *Tree) refuseOthers(top *Node, table string) {
 	for key, n := range top.Without(table).Fields {
 		problem := t.Problems.Errorf(n.Pos, "%q stands outside [%s]", key, table)
 		switch {
-		case key == table+"s":
-			problem.Fix("Write %s, without the s.", table)
+		case key == table+"s" || key == "jobs" && table == "service":
+			problem.Fix("Write %s, without the s.", strings.TrimSuffix(key, "s"))
 		case n.Kind == Table && n.made != byValue && n.made != byDots || n.made == byHeader:
 			problem.Fix("Headers in this file start with %[1]s, as in [%[1]s.%s].", table, key)
 		default:

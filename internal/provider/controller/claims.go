@@ -3,9 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -179,15 +177,10 @@ func (p *Provider) vmOf(pin string) string {
 	return pin
 }
 
-// listener is a port of a service, to one on the same VM that calls it by name.
-func listener(service string, port int) resource.Asset {
-	return resource.PortOf("service "+service, "tcp", port)
-}
-
 // published returns the ports that a service has: its own, and those on its VM.
 func published(s *resource.Service) (ports []resource.Asset) {
 	if s.Port != 0 {
-		ports = append(ports, listener(s.Name, int(s.Port)))
+		ports = append(ports, resource.ListenerOf(s.Name, int(s.Port)))
 	}
 	for _, port := range s.Published() {
 		digits, protocol, _ := strings.Cut(port, "/")
@@ -197,62 +190,14 @@ func published(s *resource.Service) (ports []resource.Asset) {
 	return ports
 }
 
-var word = regexp.MustCompile(`[\w.-]+(:\d+)?`)
-
-// called returns the private addresses, the ports on VMs and the services that a service's text names.
+// called returns the private addresses, the ports on VMs and the services that a service names.
 func (p *Provider) called(s *resource.Service) (assets []resource.Asset) {
-	texts := slices.AppendSeq(slices.Clone(s.Cmd), maps.Values(s.Env))
-	for _, f := range s.Files {
-		texts = append(texts, f.Content)
-	}
 	for _, entry := range s.ExtraPorts {
 		if ip, err := netip.ParseAddr(strings.Split(entry, ":")[0]); err == nil {
 			assets = append(assets, resource.PrivateIPOf(ip))
 		}
 	}
-	var hosts []string // VMs that are named without a port, which may then stand anywhere
-	var numbers []int
-	for _, text := range texts {
-		for _, w := range word.FindAllString(string(text), -1) {
-			host, digits, hasPort := strings.Cut(w, ":")
-			port, _ := strconv.Atoi(digits)
-			ip, ipErr := netip.ParseAddr(host)
-			number, numberErr := strconv.ParseUint(host, 10, 16)
-			switch {
-			case ipErr == nil && hasPort:
-				assets = append(assets, resource.PrivateIPOf(ip))
-				assets = append(assets, eitherProtocol(p.vmAt(ip), port)...)
-			case ipErr == nil:
-				assets, hosts = append(assets, resource.PrivateIPOf(ip)), append(hosts, p.vmAt(ip))
-			case numberErr == nil:
-				numbers = append(numbers, int(number))
-			case p.services[host] != nil && (hasPort || w == string(text)):
-				assets = append(assets, resource.NameOf(host), listener(host, port))
-			}
-		}
-	}
-	slices.Sort(hosts)
-	slices.Sort(numbers)
-	for _, vm := range slices.Compact(hosts) {
-		for _, port := range slices.Compact(slices.Clone(numbers)) {
-			assets = append(assets, eitherProtocol(vm, port)...)
-		}
-	}
-	return assets
-}
-
-func eitherProtocol(vm string, port int) []resource.Asset {
-	if vm == "" {
-		return nil
-	}
-	return []resource.Asset{resource.PortOf(vm, "tcp", port), resource.PortOf(vm, "udp", port)}
-}
-
-func (p *Provider) vmAt(ip netip.Addr) string {
-	if i := slices.IndexFunc(p.run.Env.VMs, func(vm resource.VM) bool { return vm.PrivateIP == ip }); i >= 0 {
-		return p.run.Env.VMs[i].Name
-	}
-	return ""
+	return append(assets, p.run.Env.Called(s.Texts(), func(name string) bool { return p.services[name] != nil })...)
 }
 
 // declareEdges tells the plan what the services use, and what their changes take away.

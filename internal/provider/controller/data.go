@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"yourplatform.com/orca/internal/resource"
 )
 
 // dataLoss says what sending would leave behind, if anything.
@@ -25,7 +27,7 @@ func (p *Provider) volumeLoss(m match) string {
 	}
 	// The record of a deploy that did not end may name a node that was never reached.
 	certain := m.status != nil && !m.receipt.pending
-	volume := volumeName(m.Name)
+	volume := resource.VolumeName(m.Name)
 	switch {
 	case m.restarts() && !m.renames && m.Volume != nil && p.volumeSwap(m.Name) != "":
 		return p.volumeSwap(m.Name)
@@ -73,7 +75,7 @@ func (p *Provider) howToMove(m match) []string {
 	}
 	tar := func(vm, flags string) string {
 		target := shellescape.Quote(cmp.Or(vm, p.run.Env.Master()))
-		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, volumeName(m.Name), flags)
+		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, resource.VolumeName(m.Name), flags)
 	}
 	return []string{
 		fmt.Sprintf("orca stop --env %s %s", env, m.Name),
@@ -82,5 +84,3 @@ func (p *Provider) howToMove(m match) []string {
 		fmt.Sprintf("orca apply --env %s --allow-destroy %s", env, address(m.Name)),
 	}
 }
-
-func volumeName(service string) string { return "orca-" + service + "-data" }

@@ -205,6 +205,11 @@ func (p *Provider) addEdges(c *resource.Change, m match) {
 			c.Needs = append(c.Needs, address(name))
 		}
 	}
+	if m.sends() {
+		for _, j := range p.run.Env.JobsBefore(m.Name) {
+			c.Needs = append(c.Needs, j.Address())
+		}
+	}
 	isServed := m.status != nil && !m.keeperIsDue && p.cluster.sameNode(m.status.Node, m.Node()) &&
 		!slices.ContainsFunc(m.Hostnames(), func(domain string) bool { return !slices.Contains(m.status.Domains, domain) })
 	if !isServed {

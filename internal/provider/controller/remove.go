@@ -65,7 +65,7 @@ func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) 
 	switch {
 	case r.data != noData:
 		c.DataLoss = fmt.Sprintf("the service is removed, and its volume %s is left behind on %s",
-			volumeName(status.Name), nodeName(status.Node))
+			resource.VolumeName(status.Name), nodeName(status.Node))
 	case len(mounted) > 0:
 		c.DataLoss = fmt.Sprintf("the service is removed, and its data in %s is left behind on %s", list(mounted), nodeName(status.Node))
 	case r.protect:
