@@ -38,13 +38,15 @@ func (a *App) completeAddresses(cmd *cobra.Command, _ []string, typed string) (m
 	return matches, cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeNames completes the names of one kind of resource.
-func (a *App) completeNames(kind resource.Kind) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		matches, directive := a.completeAddresses(cmd, args, string(kind.Address(typed)))
-		for i := range matches {
-			matches[i] = resource.Address(matches[i]).Name()
+// completeNames completes the names of some kinds of resource.
+func (a *App) completeNames(kinds ...resource.Kind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+		for _, kind := range kinds {
+			matches, _ := a.completeAddresses(cmd, args, string(kind.Address(typed)))
+			for _, match := range matches {
+				names = append(names, resource.Address(match).Name())
+			}
 		}
-		return matches, directive
+		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 }

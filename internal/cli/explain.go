@@ -18,7 +18,7 @@ func (a *App) explainCommand() *cobra.Command {
 	var name string
 	cmd := &cobra.Command{
 		Use:   "explain --env NAME ADDRESS",
-		Short: "Show where each value of a service or a VM comes from",
+		Short: "Show where each value of a service, a job or a VM comes from",
 		Long: `Explain lists each merged value with the line that set it and what that
 overrode, and each derived rule, record and forwarder with its cause. It
 contacts nothing.`,
@@ -33,11 +33,11 @@ contacts nothing.`,
 		return a.withEnv(name, func(t *tree.Tree, env *resource.Environment) error {
 			address := resource.Address(args[0])
 			if !strings.Contains(args[0], "/") {
-				address = resource.KindService.Address(args[0])
+				address = env.AddressOf(args[0])
 			}
 			e := render.Explain(t, name, address)
 			if e == nil {
-				problem := fmt.Errorf("%s has no service, VM, firewall or record set %s", name, address)
+				problem := fmt.Errorf("%s has no service, job, VM, firewall or record set %s", name, address)
 				return resource.Hint(problem, diag.Suggest(string(address), addresses(env)))
 			} else if format.value == "json" {
 				return report.JSON(a.out, e)
@@ -53,7 +53,7 @@ func (a *App) graphCommand() *cobra.Command {
 	var name string
 	cmd := &cobra.Command{
 		Use:   "graph --env NAME",
-		Short: "Draw the VMs, the services and who talks to whom",
+		Short: "Draw the VMs, the services, the jobs and who talks to whom",
 		Long:  `Graph draws references and depends_on as arrows, and what faces the internet.`,
 		Example: `  orca graph --env prod
   orca graph --env prod --format dot | dot -Tsvg >prod.svg`,

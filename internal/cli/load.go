@@ -105,6 +105,7 @@ func (a *App) withEnvDespite(name string, dispensable func(file string) bool, f 
 				return fmt.Errorf("%s has %s", name, tally(problems))
 			}
 			env.Services = slices.DeleteFunc(env.Services, func(s resource.Service) bool { return strings.HasPrefix(s.Cause, p.File+":") })
+			env.Jobs = slices.DeleteFunc(env.Jobs, func(j resource.Job) bool { return strings.HasPrefix(j.Cause, p.File+":") })
 		}
 		if problems.HasErrors() {
 			a.log.Warning(name + " has errors, so what those files declare is left out")

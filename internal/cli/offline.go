@@ -13,9 +13,9 @@ import (
 // planOffline prints the merged definitions.
 func (a *App) planOffline(env *resource.Environment, files []render.File, options resource.Options, format string) error {
 	var held resource.Diff
-	for i := range env.Services {
-		if s := &env.Services[i]; s.Held != "" {
-			held.Noticef(resource.KindService.Address(s.Name), "held: %s", s.Held)
+	for _, s := range env.Workloads() {
+		if s.Held != "" {
+			held.Noticef(env.AddressOf(s.Name), "held: %s", s.Held)
 		}
 	}
 	p := plan.Of(env, options, held)

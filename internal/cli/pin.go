@@ -36,7 +36,7 @@ is given. It logs in as [registry] says, or else as Docker does.`,
   orca pin --env prod --check`,
 	}
 	a.envFlag(cmd, &name)
-	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService, resource.KindJob)
 	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if a tag has moved or a pin is stale")
 	cmd.Flags().BoolVar(&missing, "missing", false, "pin only what has no digest, and move no pin")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ is given. It logs in as [registry] says, or else as Docker does.`,
 				return err
 			}
 			if missing {
-				maps.DeleteFunc(wanted, func(service, _ string) bool { return image.HasDigest(env.Service(service).Image) })
+				maps.DeleteFunc(wanted, func(service, _ string) bool { return image.HasDigest(env.Workload(service).Image) })
 			}
 			if check {
 				maps.DeleteFunc(wanted, func(service, _ string) bool { return old[service].Image == "" })
@@ -70,16 +70,23 @@ is given. It logs in as [registry] says, or else as Docker does.`,
 	return cmd
 }
 
-// withImage returns a service that has an image.
+// withImage returns a service or a job that has an image of its own.
 func withImage(env *resource.Environment, name string) (*resource.Service, error) {
-	if s := env.Service(name); s != nil && s.Unpinned != "" {
+	if s := env.Workload(name); s != nil && s.Unpinned != "" {
 		return s, nil
+	} else if j := env.Job(name); j != nil {
+		return nil, resource.Hint(fmt.Errorf("%s takes its image from %s", name, j.From), "Name that service.")
 	}
-	var names []string
-	for i := range env.Services {
-		names = append(names, env.Services[i].Name)
+	return nil, resource.Hint(fmt.Errorf("%s has no service %q with an image", env.Name, name), diag.Suggest(name, workloadNames(env)))
+}
+
+// workloadArgs takes services and jobs by name or by address.
+func workloadArgs(args []string) []string {
+	names := serviceNames(args)
+	for i, name := range names {
+		names[i] = strings.TrimPrefix(name, "job/")
 	}
-	return nil, resource.Hint(fmt.Errorf("%s has no service %q with an image", env.Name, name), diag.Suggest(name, names))
+	return names
 }
 
 // imagesToPin returns the image to resolve for each service in question.
@@ -94,7 +101,7 @@ func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []str
 		return s.Unpinned
 	}
 	wanted := map[string]string{}
-	for _, arg := range serviceNames(args) {
+	for _, arg := range workloadArgs(args) {
 		name, given, hasImage := strings.Cut(arg, "=")
 		s, err := withImage(env, name)
 		if err != nil {
@@ -110,8 +117,8 @@ func imagesToPin(env *resource.Environment, pins map[string]tree.Pin, args []str
 			return nil, resource.Hint(fmt.Errorf("the image of %s is a placeholder", name), "Give one, as "+name+"=IMAGE.")
 		}
 	}
-	for i := range env.Services {
-		if s := &env.Services[i]; len(args) == 0 && s.Unpinned != "" && !resource.IsPlaceholder(current(s)) {
+	for _, s := range env.Workloads() {
+		if len(args) == 0 && s.Unpinned != "" && !resource.IsPlaceholder(current(s)) {
 			wanted[s.Name] = current(s)
 		}
 	}
@@ -150,7 +157,7 @@ func (s *session) resolve(ctx context.Context, images map[string]string) (map[st
 func repin(env *resource.Environment, old map[string]tree.Pin, images map[string]string) map[string]tree.Pin {
 	pins := maps.Clone(old)
 	for name, image := range images {
-		pins[name] = tree.Pin{Image: image, From: env.Service(name).Unpinned}
+		pins[name] = tree.Pin{Image: image, From: env.Workload(name).Unpinned}
 	}
 	return pins
 }
@@ -160,7 +167,7 @@ func (a *App) showPins(env *resource.Environment, old, pins map[string]tree.Pin)
 	for _, name := range slices.Sorted(maps.Keys(pins)) {
 		if pins[name] != old[name] {
 			changes++
-			a.out.Printf("%s\n     %s\n  -> %s\n", resource.KindService.Address(name), env.Service(name).Image, pins[name].Image)
+			a.out.Printf("%s\n     %s\n  -> %s\n", env.AddressOf(name), env.Workload(name).Image, pins[name].Image)
 		}
 	}
 	if changes == 0 {

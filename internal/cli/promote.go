@@ -37,14 +37,14 @@ is promoted only if it is named.`,
 	for _, name := range []string{"from", "to"} {
 		_, _ = cmd.MarkFlagRequired(name), cmd.RegisterFlagCompletionFunc(name, a.completeEnvs)
 	}
-	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService, resource.KindJob)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvToMend(to, func(t *tree.Tree, env *resource.Environment) error {
 			source, err := a.render(t, from)
 			if err != nil {
 				return err
 			}
-			images, err := provenImages(cmd.Context(), a.openLedger(t.Dir, source), source, env, serviceNames(args))
+			images, err := provenImages(cmd.Context(), a.openLedger(t.Dir, source), source, env, workloadArgs(args))
 			if err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ is promoted only if it is named.`,
 func (a *App) checkRepositories(source, target *resource.Environment, images map[string]string, named bool) error {
 	var errs *multierror.Error
 	for _, name := range slices.Sorted(maps.Keys(images)) {
-		s, there := target.Service(name), source.Service(name)
+		s, there := target.Workload(name), source.Workload(name)
 		own, proven := image.Repository(s.Unpinned), image.Repository(images[name])
 		treesAgree := there != nil && image.Repository(there.Unpinned) == own
 		if treesAgree || s.Unpinned == "placeholder" || proven == own || proven == image.Repository(s.Image) {
@@ -98,10 +98,15 @@ func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resourc
 		return nil, err
 	}
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Sorted(maps.Keys(head.Services)), func(name string) bool {
-			s := target.Service(name)
-			return s == nil || s.Unpinned == "" || s.Behind != ""
-		})
+		for _, s := range target.Workloads() {
+			_, applied := head.Services[s.Name]
+			if target.Job(s.Name) != nil {
+				_, applied = head.Jobs[s.Name]
+			}
+			if applied && s.Unpinned != "" && s.Behind == "" {
+				names = append(names, s.Name)
+			}
+		}
 	}
 	if len(names) == 0 {
 		problem := fmt.Errorf("the ledger %s shows no service of %s that %s has too", l, source.Name, target.Name)
@@ -110,20 +115,19 @@ func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resourc
 	images := map[string]string{}
 	var errs *multierror.Error
 	for _, name := range names {
-		state, applied := head.Services[name]
-		revision, err := l.Revision(ctx, state.Spec)
+		proof, err := proofOf(ctx, l, head, target.AddressOf(name))
 		switch _, unknown := withImage(target, name); {
 		case unknown != nil || err != nil:
 			errs = multierror.Append(errs, unknown, err)
-		case !applied || revision == nil:
+		case proof == nil:
 			errs = multierror.Append(errs, fmt.Errorf("the ledger shows no apply of %s to %s", name, source.Name))
-		case !state.Healthy:
+		case !proof.Good:
 			errs = multierror.Append(errs, fmt.Errorf("the last apply of %s to %s failed, or has not ended", name, source.Name))
-		case !image.HasDigest(revision.Sent.Image):
+		case !image.HasDigest(proof.Image):
 			problem := fmt.Errorf("%s ran in %s without a digest, so there is no telling what was tested", name, source.Name)
 			errs = multierror.Append(errs, problem)
 		default:
-			images[name] = revision.Sent.Image
+			images[name] = proof.Image
 		}
 	}
 	if errs != nil {
@@ -132,4 +136,17 @@ func provenImages(ctx context.Context, l *ledger.Ledger, source, target *resourc
 		return nil, multierror.Append(errs, resource.Hint(problem, hint))
 	}
 	return images, nil
+}
+
+// proofOf returns how a service or a job was last applied, or nil.
+func proofOf(ctx context.Context, l *ledger.Ledger, head ledger.Head, at resource.Address) (*resource.Proof, error) {
+	if proof, applied := head.Jobs[at.Name()]; applied && at.Kind() == resource.KindJob {
+		return &proof, nil
+	}
+	state, applied := head.Services[at.Name()]
+	revision, err := l.Revision(ctx, state.Spec)
+	if !applied || revision == nil {
+		return nil, err
+	}
+	return &resource.Proof{Image: revision.Sent.Image, Good: state.Healthy}, err
 }

@@ -104,8 +104,8 @@ changed.`,
 
 func checkPinned(env *resource.Environment) error {
 	var loose []string
-	for i := range env.Services {
-		if s := &env.Services[i]; s.Held == "" && s.Module == "" && !image.HasDigest(s.Image) {
+	for _, s := range env.Workloads() {
+		if s.Held == "" && s.Module == "" && !image.HasDigest(s.Image) {
 			loose = append(loose, s.Name)
 		}
 	}

@@ -77,12 +77,29 @@ func (a *App) rollBack(
 			}
 			options.Only = append(options.Only, string(resource.KindService.Address(name)))
 		}
-		return a.newSession(t, env.With(services), options).job()
+		then := env.With(services)
+		then.Jobs = nil
+		a.log.Notices("A rollback runs no job", jobsOf(env, services))
+		return a.newSession(t, then, options).job()
 	}
 	if err := a.operator("text", a.asking(yes, fmt.Sprintf("Apply this to %s?", env.Name))).run(ctx, s, prepare); err != nil {
 		return err
 	}
 	return a.reconcileTree(t, env, services)
+}
+
+// jobsOf says what becomes of each job of some services.
+func jobsOf(env *resource.Environment, services map[string]*resource.Service) []resource.Notice {
+	var d resource.Diff
+	goesBack := func(name string) bool { return services[name] != nil }
+	for i := range env.Jobs {
+		if j := &env.Jobs[i]; slices.ContainsFunc(slices.Concat(j.Before, j.After), goesBack) {
+			d.Noticef(j.Address(), "it does not run again, and what it has done is not undone")
+		} else if goesBack(j.From) {
+			d.Noticef(j.Address(), "it follows %s at the next apply", j.From)
+		}
+	}
+	return d.Notices
 }
 
 // checkWiring refuses to take a service from the ports or domains that lead to it, to others that no longer do.

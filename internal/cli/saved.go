@@ -42,6 +42,7 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 			saved.Secrets[name] = prints[0]
 		}
 	}
+	saved.FormatVersion = s.run.Env.FormatVersion()
 	saved.Seal = plan.SealOf(store.Encode(saved))
 	return os.WriteFile(s.app.path(file), store.Encode(saved), 0o666)
 }
@@ -81,7 +82,7 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 	if err != nil {
 		return resource.Hint(err, "The argument is a file from `orca plan --out`. An environment goes after --env.")
 	}
-	saved, err := store.Decode[plan.Saved](data, plan.FormatVersion)
+	saved, err := store.Decode[plan.Saved](data, resource.NewestFormat)
 	if err == nil && (saved.Desired == nil || saved.ID == "") {
 		err = errors.New("it was not written by `orca plan --out`")
 	}

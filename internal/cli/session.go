@@ -13,10 +13,12 @@ import (
 	"yourplatform.com/orca/internal/ledger"
 	"yourplatform.com/orca/internal/provider/controller"
 	"yourplatform.com/orca/internal/provider/host"
+	"yourplatform.com/orca/internal/provider/job"
 	"yourplatform.com/orca/internal/provider/openstack"
 	"yourplatform.com/orca/internal/provider/vault"
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/runner"
 	"yourplatform.com/orca/internal/secret"
 	"yourplatform.com/orca/internal/survey"
 	"yourplatform.com/orca/internal/transport"
@@ -43,6 +45,9 @@ type session struct {
 	hosts *host.Provider
 	pool  *remote.Pool
 	keys  *remote.HostKeys
+	// These are nil too, unless the environment is local.
+	fleet *runner.Fleet
+	jobs  *job.Provider
 
 	locating sync.Mutex
 }
@@ -70,7 +75,11 @@ func (a *App) newSession(t *tree.Tree, env *resource.Environment, options resour
 
 // job returns the job of making the environment match. It names every variable that is missing.
 func (s *session) job() (*apply.Job, error) {
-	job := &apply.Job{Run: s.run, Journal: s.journal(s.controller)}
+	journal := s.journal(s.controller)
+	if s.jobs != nil {
+		journal.Jobs = s.jobs
+	}
+	job := &apply.Job{Run: s.run, Journal: journal}
 	errs := multierror.Append(nil, s.checkSSH())
 	for _, system := range s.app.systems {
 		source := survey.Source{System: system.System}
@@ -104,9 +113,8 @@ func (s *session) token() (secret.Value, error) {
 func (s *session) needsPublicIPs() bool {
 	env, options := s.run.Env, s.run.Options
 	isIP := func(h resource.Hole) bool { return h.PublicIP != "" }
-	for i := range env.Services {
-		service := &env.Services[i]
-		if options.Selects(resource.KindService.Address(service.Name)) && slices.ContainsFunc(service.Holes(), isIP) {
+	for _, service := range env.Workloads() {
+		if options.Selects(env.AddressOf(service.Name)) && slices.ContainsFunc(service.Holes(), isIP) {
 			return true
 		}
 	}

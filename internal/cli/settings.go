@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"strings"
 
 	"yourplatform.com/orca/internal/resource"
@@ -23,6 +24,16 @@ func (a *App) credential(name string) secret.Value {
 	value := secret.New(strings.TrimSpace(a.Getenv(name)))
 	a.redactor.Add(value)
 	return value
+}
+
+// stateDir returns the folder for what this machine has to remember, or "".
+func (a *App) stateDir() string {
+	if dir := a.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return dir
+	} else if home := a.Getenv("HOME"); filepath.IsAbs(home) {
+		return filepath.Join(home, ".local", "state")
+	}
+	return ""
 }
 
 func unset(name, hint string) error { return resource.Hint(fmt.Errorf("%s is not set", name), hint) }

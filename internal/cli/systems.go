@@ -5,16 +5,17 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 
 	"github.com/hashicorp/go-multierror"
 
 	"yourplatform.com/orca/internal/provider/controller"
 	"yourplatform.com/orca/internal/provider/host"
+	"yourplatform.com/orca/internal/provider/job"
 	"yourplatform.com/orca/internal/provider/openstack"
 	"yourplatform.com/orca/internal/provider/powerdns"
 	"yourplatform.com/orca/internal/provider/vault"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/runner"
 	"yourplatform.com/orca/internal/survey"
 	"yourplatform.com/orca/internal/transport"
 )
@@ -35,6 +36,7 @@ const (
 	controllerName = "the controller"
 	secretsName    = "the secret store"
 	dnsName        = "PowerDNS"
+	jobsName       = "the jobs"
 )
 
 // catalog returns the systems from the bottom up.
@@ -48,6 +50,7 @@ func catalog() []system {
 		{resource.System{Name: controllerName, Kinds: controllerKinds(), Users: true, Vital: true}, (*session).openController},
 		{resource.System{Name: secretsName}, (*session).openSecrets},
 		{resource.System{Name: dnsName, Kinds: []resource.Kind{resource.KindZone, resource.KindDNS}}, (*session).openDNS},
+		{resource.System{Name: jobsName, Kinds: []resource.Kind{resource.KindJob}}, (*session).openJobs},
 	}
 }
 
@@ -83,7 +86,12 @@ func (s *session) openHosts(source *survey.Source) error {
 
 // readsHosts is false in a teardown, where what is on the hosts goes with them.
 func (s *session) readsHosts() bool {
-	return s.hosts != nil && !s.run.Options.Teardown && s.run.Options.Touches(slices.Concat(hostKinds(), controllerKinds()))
+	return s.hosts != nil && !s.run.Options.Teardown && (s.run.Options.Touches(append(hostKinds(), resource.KindJob)) || s.readsController())
+}
+
+// readsController is true also for jobs, which wait for services. Those in turn wait for jobs.
+func (s *session) readsController() bool {
+	return s.run.Options.Touches(controllerKinds()) || s.run.Options.MaySelect(resource.KindJob) && len(s.run.Env.Jobs) > 0
 }
 
 func (s *session) openController(source *survey.Source) error {
@@ -96,7 +104,7 @@ func (s *session) openController(source *survey.Source) error {
 		source.Over, source.On = hostsName, []resource.Address{resource.KindController.Address(source.VM)}
 		source.After = []string{cloudName}
 	}
-	if !s.run.Options.Touches(source.Kinds) {
+	if !s.readsController() {
 		return nil
 	}
 	source.Provider = s.controller
@@ -105,12 +113,12 @@ func (s *session) openController(source *survey.Source) error {
 
 func (s *session) openSecrets(source *survey.Source) error {
 	s.livesOn(source, s.run.Env.Secrets.Service)
-	if !s.readsHosts() && !s.run.Options.Touches(controllerKinds()) || s.run.Options.Teardown {
+	if !s.readsHosts() && !s.readsController() || s.run.Options.Teardown {
 		return nil
 	}
 	source.Provider = s.vault
 	_, err := s.vault.Bootstrap()
-	if errors.Is(s.unusable, err) && s.run.Options.Touches(controllerKinds()) {
+	if errors.Is(s.unusable, err) && s.readsController() {
 		return nil // it has been said
 	}
 	return err
@@ -125,6 +133,21 @@ func (s *session) openDNS(source *survey.Source) (err error) {
 		source.Provider, err = s.newPowerDNS()
 	}
 	return err
+}
+
+func (s *session) openJobs(source *survey.Source) error {
+	env, options := s.run.Place(), s.run.Options
+	goWithVMs := options.Teardown && env.Cloud != nil && options.MaySelect(resource.KindVM)
+	// A job that has left the tree is looked for wherever that costs nothing more.
+	mayHaveSome := len(env.Jobs) > 0 || s.readsHosts() || env.Local && s.app.stateDir() != ""
+	if s.jobs == nil || goWithVMs || !mayHaveSome || !options.MaySelect(resource.KindJob) && !s.readsController() {
+		return nil
+	}
+	source.Provider = s.jobs
+	if s.hosts != nil {
+		source.Over, source.After = hostsName, []string{cloudName}
+	}
+	return nil
 }
 
 // livesOn says that a system is one of the environment's services, unless that is "".
@@ -175,6 +198,7 @@ func (s *session) makeProviders() {
 	if s.hosts != nil {
 		s.hosts.Nodes = s.controller
 	}
+	s.makeJobs()
 	if env.Cloud == nil {
 		return
 	}
@@ -186,6 +210,19 @@ func (s *session) makeProviders() {
 	if s.keys != nil {
 		s.keys.Console = s.cloud.Console
 	}
+}
+
+func (s *session) makeJobs() {
+	a, env := s.app, s.run.Place()
+	if env.SSH == nil && !env.Local {
+		return
+	}
+	s.fleet = runner.NewFleet(runner.Config{Pool: s.pool, StateDir: a.stateDir(), Path: a.Getenv("PATH"), Pace: a.Pace}, env)
+	cfg := job.Config{Fleet: s.fleet, Secrets: s.vault}
+	if s.hosts != nil {
+		cfg.Networks = s.hosts
+	}
+	s.jobs = job.New(cfg, s.run)
 }
 
 // cloudClient never goes through the tunnel, which depends on the cloud.

@@ -95,7 +95,7 @@ func contents(env *resource.Environment) string {
 	for _, part := range []struct {
 		n    int
 		noun string
-	}{{forwarders, "forwarder"}, {len(env.VMs), "VM"}, {sets, "record set"}} {
+	}{{forwarders, "forwarder"}, {len(env.Jobs), "job"}, {len(env.VMs), "VM"}, {sets, "record set"}} {
 		if part.n > 0 {
 			parts = append(parts, report.Count(part.n, part.noun))
 		}

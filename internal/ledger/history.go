@@ -81,8 +81,9 @@ type Service struct {
 // A Head is the present state of the ledger.
 type Head struct {
 	store.Format
-	Last     int                `json:"last"`
-	Services map[string]Service `json:"services"`
+	Last     int                       `json:"last"`
+	Services map[string]Service        `json:"services"`
+	Jobs     map[string]resource.Proof `json:"jobs,omitempty"`
 
 	version string
 }
@@ -96,6 +97,9 @@ func (l *Ledger) Head(ctx context.Context) (Head, error) {
 	head.Format, head.version = format(), version
 	if head.Services == nil {
 		head.Services = map[string]Service{}
+	}
+	if head.Jobs == nil {
+		head.Jobs = map[string]resource.Proof{}
 	}
 	return head, err
 }
@@ -145,6 +149,8 @@ func (l *Ledger) Begin(ctx context.Context, run *Run) error {
 		if s, known := head.Services[c.Address.Name()]; known && c.Address.Kind() == resource.KindService {
 			s.Healthy = false
 			head.Services[c.Address.Name()] = s
+		} else if c.Address.Kind() == resource.KindJob {
+			delete(head.Jobs, c.Address.Name())
 		}
 	}
 	_, err = write(ctx, l, "head.json", head, head.version)
@@ -152,7 +158,7 @@ func (l *Ledger) Begin(ctx context.Context, run *Run) error {
 }
 
 // Finish records the end of a run. deployed is nil if it left the controller alone.
-func (l *Ledger) Finish(ctx context.Context, run *Run, end End, deployed map[string]resource.Deployed) error {
+func (l *Ledger) Finish(ctx context.Context, run *Run, end End, deployed map[string]resource.Deployed, jobs map[string]resource.Proof) error {
 	head, err := l.Head(ctx)
 	if err != nil {
 		return err
@@ -160,6 +166,7 @@ func (l *Ledger) Finish(ctx context.Context, run *Run, end End, deployed map[str
 	if deployed != nil {
 		head.Services = head.after(deployed)
 	}
+	maps.Copy(head.Jobs, jobs)
 	end.Format, end.Services = format(), head.Services
 	// The head of a run that has lost the lock to another is no longer its own.
 	if _, err := write(ctx, l, runName(run.ID, ".end"), end, store.Absent); err != nil || head.Last != run.ID {

@@ -22,10 +22,17 @@ type Services interface {
 	Backfill(ctx context.Context, known func(service string) string) error
 }
 
+// Jobs is the system that knows how jobs have fared.
+type Jobs interface {
+	Proofs() map[string]resource.Proof
+}
+
 // A Journal enters one run in the history. It implements apply.Journal.
 type Journal struct {
 	Ledger   *Ledger
 	Services Services
+	// Jobs may be nil.
+	Jobs Jobs
 	// Entry returns who runs what. It is called only for a run that is entered.
 	Entry func(context.Context) Run
 	// Always enters even a run that changes nothing, as for a saved plan, which is used up.
@@ -73,7 +80,11 @@ func (j *Journal) End(ctx context.Context, report *apply.Report, failure error) 
 	if !reflect.DeepEqual(report.Changes, j.run.Changes) {
 		end.Changes = report.Changes
 	}
-	return j.Ledger.Finish(ctx, j.run, end, j.Services.Deployed())
+	var jobs map[string]resource.Proof
+	if j.Jobs != nil {
+		jobs = j.Jobs.Proofs()
+	}
+	return j.Ledger.Finish(ctx, j.run, end, j.Services.Deployed(), jobs)
 }
 
 // maxReason keeps what a server has said from making a file of the history too large to read.

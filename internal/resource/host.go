@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 )
@@ -106,3 +107,16 @@ func (a Address) IsServiceFile() bool {
 
 // DockerHub is the host of the registry that an image with no host comes from.
 const DockerHub = "docker.io"
+
+// HomeName is the name of the controller's home.
+const HomeName = "orca-controller"
+
+// Homes returns where the controller's home may be on a VM, the best first: on a volume it outlives the server.
+func (vm *VM) Homes() (places []string) {
+	for _, v := range vm.Volumes {
+		if v.Mount != "" {
+			places = append(places, path.Join(v.Mount, HomeName))
+		}
+	}
+	return append(places, path.Join("/var/lib", HomeName))
+}

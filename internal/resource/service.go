@@ -194,6 +194,17 @@ func (s *Spec) Node() string {
 	return s.Placement.Node
 }
 
+// Networks returns Docker's names for those that its containers join.
+func (s *Spec) Networks() []string {
+	switch {
+	case s.Runtime == "wasm":
+		return nil
+	case s.Internal:
+		return []string{"orca-" + s.Network, "orca-internal"}
+	}
+	return []string{"orca-" + s.Network}
+}
+
 // Count returns the number of containers.
 func (s *Spec) Count() int {
 	if s.Replicas == nil {

@@ -26,7 +26,6 @@ import (
 const (
 	binaryPath  = "/usr/local/bin/orca"
 	downloadURL = "https://github.com/mighty840/orca/releases/download/%s/orca-linux-x86_64"
-	homeName    = "orca-controller"
 )
 
 func unitPath(vm *resource.VM) string {
@@ -34,17 +33,6 @@ func unitPath(vm *resource.VM) string {
 		return "/etc/systemd/system/orca.service"
 	}
 	return "/etc/systemd/system/orca-agent.service"
-}
-
-// homes returns the places where the controller's home can be, the best first:
-// on a volume, which outlives the server.
-func homes(vm *resource.VM) (places []string) {
-	for _, v := range vm.Volumes {
-		if v.Mount != "" {
-			places = append(places, path.Join(v.Mount, homeName))
-		}
-	}
-	return append(places, path.Join("/var/lib", homeName))
 }
 
 // findHome keeps a home that exists, so that a new volume does not leave the
@@ -57,7 +45,7 @@ func (r *reader) findHome() error {
 		}
 		return nil
 	}
-	places := homes(r.vm)
+	places := r.vm.Homes()
 	for _, place := range places {
 		if _, err := r.fs.Stat(place); !errors.Is(err, fs.ErrNotExist) {
 			r.home = place

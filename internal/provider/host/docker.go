@@ -122,7 +122,7 @@ func (p *Provider) MakeNetworks(ctx context.Context, spec *resource.Spec) error 
 	if err != nil {
 		return err
 	}
-	return makeNetworks(ctx, conn, vm, networksOf(spec))
+	return makeNetworks(ctx, conn, vm, spec.Networks(), hasJobs(p.run.Env, vm))
 }
 
 // makeAllNetworks is for a node that is about to start. The controller may have
@@ -130,27 +130,22 @@ func (p *Provider) MakeNetworks(ctx context.Context, spec *resource.Spec) error 
 func (w *writer) makeAllNetworks(ctx context.Context) error {
 	var names []string
 	for _, a := range w.run.Env.ServicesOn(w.vm.Name) {
-		names = union(names, networksOf(&w.run.Env.Service(a.Name()).Spec))
+		names = union(names, w.run.Env.Service(a.Name()).Networks())
 	}
-	return makeNetworks(ctx, w.conn, w.vm, names)
+	return makeNetworks(ctx, w.conn, w.vm, names, hasJobs(w.run.Env, w.vm))
 }
 
-func networksOf(spec *resource.Spec) []string {
-	switch {
-	case spec.Runtime == "wasm":
-		return nil
-	case spec.Internal:
-		return []string{"orca-" + spec.Network, "orca-internal"}
-	}
-	return []string{"orca-" + spec.Network}
+func hasJobs(env *resource.Environment, vm *resource.VM) bool {
+	return slices.ContainsFunc(env.Jobs, func(j resource.Job) bool { return j.Node() == vm.Name })
 }
 
-func makeNetworks(ctx context.Context, conn *remote.Conn, vm *resource.VM, names []string) error {
+// makeNetworks leaves them to the controller if its MTU will do, unless they are shared with jobs, which need them earlier.
+func makeNetworks(ctx context.Context, conn *remote.Conn, vm *resource.VM, names []string, shared bool) error {
 	_, mtu, err := readLinks(ctx, conn, vm)
-	if err != nil || mtu >= dockerMTU {
+	if err != nil || mtu >= dockerMTU && !shared {
 		return err
 	}
-	option := mtuOption + "=" + strconv.Itoa(mtu)
+	option := mtuOption + "=" + strconv.Itoa(min(mtu, dockerMTU))
 	for _, name := range names {
 		// Docker before 25 lets two that are made at once have the same name, hence the lock.
 		_, err := conn.Run(ctx, "flock", "/run/orca-networks.lock", "docker", "network", "create", "--opt", option, name)

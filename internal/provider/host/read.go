@@ -70,7 +70,7 @@ func checksumOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(dat
 
 func newHost(vm *resource.VM, cluster string) *host {
 	return &host{
-		vm: vm, files: map[string]*found{}, home: homes(vm)[0],
+		vm: vm, files: map[string]*found{}, home: vm.Homes()[0],
 		list: list{
 			Format:  store.Format{FormatVersion: listVersion},
 			Cluster: cluster, Salt: rand.Text(),

@@ -301,12 +301,12 @@ func (w *writer) unmount(ctx context.Context, v volume) error {
 // keepHome has the controller stay where it runs, although its volume has left the tree.
 func (r *reader) keepHome() error {
 	for _, name := range r.listed[resource.KindController.Address(r.vm.Name)].Files {
-		before, _, found := strings.Cut(name, "/"+homeName+"/")
+		before, _, found := strings.Cut(name, "/"+resource.HomeName+"/")
 		if !found {
 			continue
 		}
 		if _, err := r.fs.Stat(name); !errors.Is(err, fs.ErrNotExist) {
-			r.home = before + "/" + homeName
+			r.home = before + "/" + resource.HomeName
 			return err
 		}
 	}

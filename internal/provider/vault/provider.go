@@ -17,7 +17,16 @@ import (
 // its own, since a variable may stand in for them.
 func (v *Vault) uses() map[string][]resource.Address {
 	options, uses := v.run.Options, bootstrap.SecretUses(v.run.Env)
-	selected := func(a resource.Address) bool { return a.Kind() != resource.KindZone && options.Selects(a) }
+	var names []string
+	for _, s := range v.run.Env.Workloads() {
+		if len(v.run.Env.Jobs) > 0 && options.Selects(v.run.Env.AddressOf(s.Name)) {
+			names = append(names, s.Name)
+		}
+	}
+	awaited := v.run.Env.Under(names...) // a job that is due runs whether or not it is selected
+	selected := func(a resource.Address) bool {
+		return a.Kind() != resource.KindZone && options.Selects(a) || a.Kind() == resource.KindJob && awaited[a.Name()]
+	}
 	maps.DeleteFunc(uses, func(name string, users []resource.Address) bool {
 		return !slices.ContainsFunc(users, selected) && !options.AsksFor(resource.KindSecret.Address(name))
 	})
