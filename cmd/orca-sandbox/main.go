@@ -16,7 +16,7 @@ import (
 
 func main() {
 	root := runCommand()
-	root.AddCommand(setSecretCommand(), &cobra.Command{
+	root.AddCommand(setSecretCommand(), failCommand(), mendCommand(), &cobra.Command{
 		Use: "checksum", Short: "Print the sha256 of the controller that a simulated host downloads",
 		Run: func(*cobra.Command, []string) { fmt.Println(hosts.Checksum()) },
 	})

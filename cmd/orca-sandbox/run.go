@@ -13,11 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"yourplatform.com/orca/internal/render"
-	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox"
-	"yourplatform.com/orca/internal/tree"
 )
 
 func runCommand() *cobra.Command {
@@ -27,14 +24,19 @@ func runCommand() *cobra.Command {
 		Short: "Run a command, or a shell, against simulators of all outside systems",
 		Long: `Orca-sandbox starts simulators on loopback for one environment of the tree around
 the working directory, invents its secrets, and runs the command with variables
-that point orca at them and at nothing else. All is forgotten when it ends.`,
+that point orca at them and at nothing else. They follow the tree as it gains
+VMs and secrets. All is forgotten when the command ends.`,
 		Example: `  orca-sandbox --env prod
   orca-sandbox --env prod -- orca apply --env prod --yes`,
 		Args:          cobra.ArbitraryArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		RunE: func(_ *cobra.Command, args []string) error {
-			env, err := loadEnvironment(name)
+			source, err := findSource(name)
+			if err != nil {
+				return err
+			}
+			env, err := source.load(os.Stderr)
 			if err != nil {
 				return err
 			}
@@ -42,7 +44,7 @@ that point orca at them and at nothing else. All is forgotten when it ends.`,
 				args = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
 				fmt.Fprintf(os.Stderr, "This shell sees only the sandbox. Try `orca apply --env %s`, and `exit` to end it.\n", name)
 			}
-			return run(env, version, args)
+			return run(source, env, version, args)
 		},
 	}
 	cmd.Flags().StringVarP(&name, "env", "e", "", "the environment to prepare for")
@@ -51,25 +53,7 @@ that point orca at them and at nothing else. All is forgotten when it ends.`,
 	return cmd
 }
 
-func loadEnvironment(name string) (*resource.Environment, error) {
-	dir, err := tree.Find(".")
-	if err != nil {
-		return nil, err
-	}
-	t, err := tree.Load(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer t.Close()
-	env, problems := render.Environment(t, name)
-	if problems.HasErrors() {
-		report.Printer{W: os.Stderr}.Problems(problems)
-		return nil, fmt.Errorf("%s does not validate", name)
-	}
-	return env, nil
-}
-
-func run(env *resource.Environment, version string, args []string) error {
+func run(source *source, env *resource.Environment, version string, args []string) error {
 	scratch, err := os.MkdirTemp("", "orca-sandbox-")
 	if err != nil {
 		return err
@@ -81,7 +65,10 @@ func run(env *resource.Environment, version string, args []string) error {
 		box.InventSecrets(env)
 	}
 	box.Infisical.AddFolder(cmp.Or(env.Secrets.Environment, env.Name), cmp.Or(env.Secrets.Path, "/"))
-	variables := box.Variables(box.Controller(env, version))
+	controller := box.Controller(env, version)
+	box.Follow(source.changed)
+	variables := box.Variables(controller)
+	variables[controlVariable] = controller.ServeControl()
 	// What the tree names must not lead out of the sandbox either.
 	variables["ORCA_LEDGER_URL"] = filepath.Join(scratch, "ledger")
 	variables["OS_CLIENT_CONFIG_FILE"] = filepath.Join(scratch, "clouds.yaml")

@@ -26,7 +26,11 @@ func setSecretCommand() *cobra.Command {
 			if err != nil || base.Hostname() != "127.0.0.1" || os.Getenv("INFISICAL_TOKEN") != sandbox.InfisicalToken {
 				return errors.New("set-secret works only inside the sandbox")
 			}
-			env, err := loadEnvironment(name)
+			source, err := findSource(name)
+			if err != nil {
+				return err
+			}
+			env, err := source.load(os.Stderr)
 			if err != nil {
 				return err
 			}

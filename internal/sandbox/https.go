@@ -41,7 +41,7 @@ func (s *Sandbox) hasRecord(env *resource.Environment, domain string) bool {
 // proxy returns where on loopback a host's port 443 is, or "" if nothing listens
 // there. It answers 200 for a domain that is routed, and 404 for any other.
 func (st *site) proxy(h *hosts.Host) string {
-	runs := !st.env.Installs() || h.Active("orca.service") || h.Active("orca-agent.service")
+	runs := !st.env().Installs() || h.Active("orca.service") || h.Active("orca-agent.service")
 	if !runs || st.controller.KeyPair(h.Name, "") == nil {
 		return ""
 	}

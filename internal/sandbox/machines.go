@@ -9,17 +9,24 @@ import (
 
 // Machine implements hosts.World.
 func (st *site) Machine(ip string) (hosts.Machine, bool) {
-	for _, vm := range st.env.VMs {
+	st.box.catchUp()
+	m, ok := st.machineAt(ip)
+	return m, ok && !st.controller.isDead(m.Name)
+}
+
+func (st *site) machineAt(ip string) (hosts.Machine, bool) {
+	env := st.env()
+	for _, vm := range env.VMs {
 		m := hosts.Machine{ID: vm.Name, Name: vm.Name}
 		for _, v := range vm.Volumes {
 			m.Mounts = append(m.Mounts, v.Mount)
 		}
-		if st.env.Cloud == nil && vm.PrivateIP.String() == ip {
+		if env.Cloud == nil && vm.PrivateIP.String() == ip {
 			return m, true
 		}
 		for _, server := range st.box.Servers() {
 			hasAddress := server.PrivateIP == ip || server.FloatingIP == ip
-			if server.Name == st.env.Cluster+"-"+vm.Name && server.Status == "ACTIVE" && hasAddress {
+			if server.Name == env.Cluster+"-"+vm.Name && server.Status == "ACTIVE" && hasAddress {
 				m.ID = server.ID
 				return m, true
 			}

@@ -27,7 +27,6 @@ import (
 // site is such an environment. It implements hosts.World.
 type site struct {
 	box        *Sandbox
-	env        *resource.Environment
 	controller *Controller
 	network    *hosts.Network
 	key        string // the operator's, in PEM
@@ -38,17 +37,19 @@ type site struct {
 	proxies map[string]*httptest.Server // by VM
 }
 
-func (s *Sandbox) newSite(env *resource.Environment, c *Controller) *site {
+func (s *Sandbox) newSite(c *Controller) *site {
 	_, private, _ := ed25519.GenerateKey(nil)
 	block, _ := ssh.MarshalPrivateKey(private, "sandbox")
 	signer, _ := ssh.NewSignerFromKey(private)
-	st := &site{box: s, env: env, controller: c, key: string(pem.EncodeToMemory(block)), proxies: map[string]*httptest.Server{}}
+	st := &site{box: s, controller: c, key: string(pem.EncodeToMemory(block)), proxies: map[string]*httptest.Server{}}
 	st.network = hosts.Start(st, signer.PublicKey())
 	st.dns = hostOf(s.serve("powerdns", http.HandlerFunc(st.serveDNS)))
 	st.probe = hostOf(s.serve("probe", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 	s.closers = append(s.closers, st.network.Close, st.closeProxies)
 	return st
 }
+
+func (st *site) env() *resource.Environment { return st.controller.env.Load() }
 
 func hostOf(address string) string {
 	u, _ := url.Parse(address)
@@ -57,7 +58,7 @@ func hostOf(address string) string {
 
 // Restarted implements hosts.World.
 func (st *site) Restarted(h *hosts.Host, unit string) {
-	switch master := st.network.Host(st.env.Master()); {
+	switch master := st.network.Host(st.env().Master()); {
 	case unit == "orca.service":
 		st.startMaster(h)
 	case unit == "orca-agent.service" && master != nil && strings.Contains(h.Find("/agent.env"), "="+master.Find(tokenFile)):
@@ -98,7 +99,7 @@ func (st *site) startMaster(h *hosts.Host) {
 // Rebuilt implements hosts.World. A controller that orca does not install is not
 // orca's to bring back, so nothing happens to it.
 func (st *site) Rebuilt(h *hosts.Host) {
-	if st.env.Installs() {
+	if st.env().Installs() {
 		st.controller.Rebuild(h.Name, slices.ContainsFunc(h.Mounts, func(mount string) bool {
 			_, holdsDocker := strings.CutPrefix("/var/lib/docker/", mount+"/")
 			return mount != "" && holdsDocker
@@ -117,9 +118,9 @@ func (st *site) Route(from *hosts.Host, address string) string {
 		return st.probe
 	case address == "127.0.0.1:443":
 		return st.proxy(from)
-	case ip != st.env.VM(from.Name).PrivateIP.String():
+	case ip != st.env().VM(from.Name).PrivateIP.String():
 		return ""
-	case port == strconv.Itoa(st.env.Controller.Port) && (!st.env.Installs() || from.Active("orca.service")):
+	case port == strconv.Itoa(st.env().Controller.Port) && (!st.env().Installs() || from.Active("orca.service")):
 		return hostOf(st.controller.URL)
 	case slices.ContainsFunc(st.Docker(from.Name).List(), st.isDNS):
 		return st.dns
@@ -128,7 +129,7 @@ func (st *site) Route(from *hosts.Host, address string) string {
 }
 
 func (st *site) isDNS(c controller.Container) bool {
-	return c.Service == st.env.DNS.Service && c.State == controller.Running
+	return c.Service == st.env().DNS.Service && c.State == controller.Running
 }
 
 // serveDNS takes the key that the container of PowerDNS has been given.
@@ -144,13 +145,13 @@ func (st *site) serveDNS(w http.ResponseWriter, r *http.Request) {
 // adjust points orca at the hosts, and leaves to the tree what it says itself.
 func (st *site) adjust(variables map[string]string) {
 	variables["ORCA_SSH_PROXY"], variables["ORCA_SSH_KEY"] = st.network.Proxy(), st.key
-	if master := st.env.VM(st.env.Master()); master != nil {
-		variables["ORCA_API_URL"] = "http://" + net.JoinHostPort(master.PrivateIP.String(), strconv.Itoa(st.env.Controller.Port))
+	if master := st.env().VM(st.env().Master()); master != nil {
+		variables["ORCA_API_URL"] = "http://" + net.JoinHostPort(master.PrivateIP.String(), strconv.Itoa(st.env().Controller.Port))
 	}
-	if st.env.Secrets.Bootstrap != "" && st.env.Installs() {
+	if st.env().Secrets.Bootstrap != "" && st.env().Installs() {
 		variables["ORCA_TOKEN"] = ""
 	}
-	if st.env.DNS.URL != "" && st.env.DNS.Service != "" {
+	if st.env().DNS.URL != "" && st.env().DNS.Service != "" {
 		variables["PDNS_API_URL"], variables["PDNS_API_KEY"] = "", ""
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/resource"
@@ -44,6 +45,7 @@ type Sandbox struct {
 	shared      map[string]string // variables
 	closers     []func()
 	controllers map[string]*Controller
+	follower    follower
 }
 
 // A Controller is a simulated controller and its address.
@@ -51,6 +53,10 @@ type Controller struct {
 	*controller.Controller
 	URL  string
 	site *site // nil without [ssh]
+
+	box      *Sandbox
+	env      atomic.Pointer[resource.Environment]
+	failures failures
 }
 
 // Host returns the simulated host of a VM, once something has tried to reach it.
@@ -75,7 +81,8 @@ func Start(project string) *Sandbox {
 	s.Servers = s.Cloud.Servers
 	s.shared = map[string]string{
 		"PDNS_API_URL": s.serve("powerdns", s.DNS), "PDNS_API_KEY": DNSKey,
-		"INFISICAL_API_URL": s.serve("infisical", s.Infisical), "INFISICAL_TOKEN": InfisicalToken, "INFISICAL_PROJECT_ID": project,
+		"INFISICAL_API_URL": s.serve("infisical", http.HandlerFunc(s.serveInfisical)),
+		"INFISICAL_TOKEN":   InfisicalToken, "INFISICAL_PROJECT_ID": project,
 	}
 	maps.Copy(s.shared, s.Cloud.Env(s.serve("openstack", s.Cloud)))
 	return s
@@ -85,6 +92,21 @@ func (s *Sandbox) serve(system string, h http.Handler) string {
 	server := httptest.NewServer(s.Tap.wrap(system, h))
 	s.closers = append(s.closers, server.CloseClientConnections, server.Close)
 	return server.URL
+}
+
+func (s *Sandbox) serveInfisical(w http.ResponseWriter, r *http.Request) {
+	s.catchUp()
+	s.Infisical.ServeHTTP(w, r)
+}
+
+func (c *Controller) serveAPI(w http.ResponseWriter, r *http.Request) {
+	if strings.HasSuffix(r.URL.Path, "/cluster/info") {
+		c.box.catchUp()
+	}
+	if c.isDead(c.env.Load().Master()) {
+		panic(http.ErrAbortHandler)
+	}
+	c.ServeHTTP(w, r)
 }
 
 // Close stops all simulators.
@@ -103,39 +125,42 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 	if c := s.controllers[env.Cluster]; c != nil {
 		return c
 	}
-	var nodes []string
-	for _, service := range env.Services {
-		nodes = append(nodes, service.Node())
-	}
-	c := new(Controller)
+	c := &Controller{box: s, failures: failures{jobs: map[string]bool{}, vms: map[string]death{}}}
+	c.env.Store(env)
 	config := controller.Config{
 		Cluster: env.Cluster, Version: cmp.Or(version, strings.TrimPrefix(env.Controller.Version, "v")), Token: ControllerToken,
+		Master: env.Master(), Agents: readyAgents(env),
 		ACMEEmail: acmeEmail(env.ClusterConfig.String()),
-		HasRecord: func(domain string) bool { return s.hasRecord(env, domain) },
+		HasRecord: func(domain string) bool { return s.hasRecord(c.env.Load(), domain) },
 		ReadFile: func(path string) (string, bool) {
-			if master := c.Host(env.Master()); master != nil {
+			if master := c.Host(c.env.Load().Master()); master != nil {
 				return master.Read(path)
 			}
 			return "", false
 		},
 	}
-	for _, vm := range env.VMs {
-		nodes = append(nodes, vm.Name)
-		if vm.Master {
-			config.Master = vm.Name
-		}
-	}
-	slices.Sort(nodes)
-	config.Agents = slices.DeleteFunc(slices.Compact(nodes), func(node string) bool {
-		return node == "" || node == config.Master || env.Installs() && env.VM(node) != nil // which joins when it is installed
-	})
 	c.Controller = controller.New(config)
-	c.URL = s.serve("controller", c)
+	c.URL = s.serve("controller", http.HandlerFunc(c.serveAPI))
 	if env.SSH != nil {
-		c.site = s.newSite(env, c)
+		c.site = s.newSite(c)
 	}
 	s.controllers[env.Cluster] = c
 	return c
+}
+
+// readyAgents returns the agents that are there without orca's doing. One that orca installs joins then.
+func readyAgents(env *resource.Environment) []string {
+	var nodes []string
+	for _, service := range env.Services {
+		nodes = append(nodes, service.Node())
+	}
+	for _, vm := range env.VMs {
+		nodes = append(nodes, vm.Name)
+	}
+	slices.Sort(nodes)
+	return slices.DeleteFunc(slices.Compact(nodes), func(node string) bool {
+		return node == "" || node == env.Master() || env.Installs() && env.VM(node) != nil
+	})
 }
 
 // Variables returns the environment variables that point orca at the sandbox.
@@ -154,10 +179,21 @@ func (s *Sandbox) InventSecrets(env *resource.Environment) {
 		return
 	}
 	s.Infisical.AddFolder(env.Secrets.Environment, env.Secrets.Path)
+	for _, name := range keptInInfisical(env) {
+		s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, name, inventedValue())
+	}
+}
+
+func inventedValue() string { return "sandbox-" + rand.Text() }
+
+// keptInInfisical returns the names of the secrets that the environment takes from there.
+func keptInInfisical(env *resource.Environment) []string {
+	var names []string
 	early := bootstrap.Secrets(env)
 	for name := range bootstrap.SecretUses(env) {
 		if env.Secrets.Service == "" || early[name] == nil { // else the bootstrap file has it
-			s.Infisical.Set(env.Secrets.Environment, env.Secrets.Path, name, "sandbox-"+rand.Text())
+			names = append(names, name)
 		}
 	}
+	return names
 }

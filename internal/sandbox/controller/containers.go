@@ -98,6 +98,13 @@ func (c *Controller) Mend(image string) {
 	delete(c.faults, image)
 }
 
+// FaultOf returns how an image has been broken, or 0.
+func (c *Controller) FaultOf(image string) Fault {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.faults[image]
+}
+
 // Containers returns those of every node, connected or not, by name and node.
 func (c *Controller) Containers() []Container {
 	c.mu.Lock()

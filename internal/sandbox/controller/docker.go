@@ -37,6 +37,16 @@ func (d Docker) Inspect(ref string) (described Container, ok bool) {
 	return described, ok
 }
 
+// CanPull reports whether a pull of an image would succeed.
+func (d Docker) CanPull(image string) bool {
+	return !slices.Contains([]Fault{PullFails, TimesOut}, d.c.FaultOf(image))
+}
+
+// Crashes reports whether a container of an image would start and then fail.
+func (d Docker) Crashes(image string) bool {
+	return slices.Contains([]Fault{Exits, ExitsLater, CrashLoops}, d.c.FaultOf(image))
+}
+
 // Stop ends a container, and its restarts.
 func (d Docker) Stop(ref string) bool { return d.with(ref, d.c.halt) }
 

@@ -83,6 +83,14 @@ func (c *Controller) Join(hostname string) {
 	}
 }
 
+// HasAgent reports whether an agent is connected, or on its way back to a master that has restarted.
+func (c *Controller) HasAgent(hostname string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := c.node(hostname)
+	return n != nil && !n.master && (n.connected || n.rejoinsIn > 0)
+}
+
 // Disconnect cuts an agent off. It stays listed, with a heartbeat 55 seconds
 // old, and its containers run on while status shows them stopped.
 func (c *Controller) Disconnect(hostname string) {

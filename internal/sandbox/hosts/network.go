@@ -56,11 +56,12 @@ type Network struct {
 	mu        sync.Mutex
 	hosts     map[string]*Host // by name
 	listeners []net.Listener
+	open      map[net.Conn]*Host
 }
 
 // Start returns a network whose hosts let one key in.
 func Start(world World, operator ssh.PublicKey) *Network {
-	n := &Network{world: world, operator: operator, hosts: map[string]*Host{}}
+	n := &Network{world: world, operator: operator, hosts: map[string]*Host{}, open: map[net.Conn]*Host{}}
 	n.proxy = n.listen(n.serveSOCKS)
 	return n
 }
@@ -101,6 +102,27 @@ func (n *Network) listen(serve func(net.Conn)) net.Listener {
 	return l
 }
 
+// HangUp closes the connections that are open to the host of a VM.
+func (n *Network) HangUp(name string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for conn, h := range n.open {
+		if h.Name == name {
+			_ = conn.Close()
+		}
+	}
+}
+
+func (n *Network) serveHost(h *Host, conn net.Conn) {
+	n.mu.Lock()
+	n.open[conn] = h
+	n.mu.Unlock()
+	h.serve(conn)
+	n.mu.Lock()
+	delete(n.open, conn)
+	n.mu.Unlock()
+}
+
 // sshAt returns where on loopback the SSH of the machine with an address is, or "".
 func (n *Network) sshAt(ip string) string {
 	m, ok := n.world.Machine(ip)
@@ -116,7 +138,7 @@ func (n *Network) sshAt(ip string) string {
 	h := newHost(n, m, old)
 	h.firstBoot(n.world.Server(m))
 	n.mu.Lock()
-	h.address, n.hosts[m.Name] = n.listen(h.serve).Addr().String(), h
+	h.address, n.hosts[m.Name] = n.listen(func(conn net.Conn) { n.serveHost(h, conn) }).Addr().String(), h
 	n.mu.Unlock()
 	if old != nil {
 		n.world.Rebuilt(h)

@@ -91,6 +91,15 @@ func (s *Server) Set(environment, path, name, value string) {
 	s.edit(environment, path, func(f *folder) { put(f.shared, name, value) })
 }
 
+// SetIfMissing is like Set, but leaves a secret that exists as it is.
+func (s *Server) SetIfMissing(environment, path, name, value string) {
+	s.edit(environment, path, func(f *folder) {
+		if _, exists := f.shared[name]; !exists {
+			put(f.shared, name, value)
+		}
+	})
+}
+
 // SetPersonal sets the caller's own override, which is listed beside the
 // shared secret.
 func (s *Server) SetPersonal(environment, path, name, value string) {
