@@ -39,6 +39,7 @@ func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 		"controller": cmdController, "api": cmdAPI, "containers": cmdContainers, "container-env": cmdContainerEnv,
 		"keys": cmdKeys, "requests": cmdRequests, "writes": cmdWrites, "fault": cmdFault, "converged": cmdConverged,
 		"dns": cmdDNS, "servers": cmdServers, "registry": cmdRegistry, "push": cmdPush, "serve": cmdServe, "keygen": cmdKeygen,
+		"jobs": cmdJobs,
 	} {
 		commands[name] = func(ts *testscript.TestScript, neg bool, args []string) {
 			if neg {
@@ -128,6 +129,10 @@ func cmdSandbox(ts *testscript.TestScript, b *box, args []string) {
 		b.InventSecrets(env)
 	}
 	for name, value := range b.Variables(b.controller) {
+		if name == "PATH" { // the script's has orca
+			first, _, _ := strings.Cut(value, ":")
+			value = first + ":" + ts.Getenv(name)
+		}
 		ts.Setenv(name, value)
 	}
 }
@@ -262,5 +267,19 @@ func cmdServers(ts *testscript.TestScript, b *box, _ []string) {
 	out := ts.Stdout()
 	for _, s := range b.Cloud.Servers() {
 		fmt.Fprintln(out, s.Name, s.Status, s.Flavor, s.PrivateIP, cmp.Or(s.FloatingIP, "-"), s.ID)
+	}
+}
+
+// jobs: prints the runs since the last "jobs". jobs fail|mend NAME. jobs fire: has the timers fire.
+func cmdJobs(ts *testscript.TestScript, b *box, args []string) {
+	switch {
+	case len(args) == 0:
+		fmt.Fprint(ts.Stdout(), strings.Join(b.controller.JobRuns(), "; "))
+	case args[0] == "fire":
+		for _, vm := range b.env.VMs {
+			b.controller.Host(vm.Name).FireTimers()
+		}
+	default:
+		b.controller.FailJob(args[1], args[0] == "fail")
 	}
 }

@@ -66,6 +66,7 @@ func run(source *source, env *resource.Environment, version string, args []strin
 	}
 	box.Infisical.AddFolder(cmp.Or(env.Secrets.Environment, env.Name), cmp.Or(env.Secrets.Path, "/"))
 	controller := box.Controller(env, version)
+	controller.KeepTime()
 	box.Follow(source.changed)
 	variables := box.Variables(controller)
 	variables[controlVariable] = controller.ServeControl()

@@ -54,9 +54,19 @@ func verb(step plan.Step) string {
 	return string(step.Changes[0].Action)
 }
 
-func doing(step plan.Step) string { return strings.TrimSuffix(verb(step), "e") + "ing" + size(step) }
+func doing(step plan.Step) string {
+	if step.Changes[0].Action == resource.Execute {
+		return "starting"
+	}
+	return strings.TrimSuffix(verb(step), "e") + "ing" + size(step)
+}
 
-func done(step plan.Step) string { return strings.TrimSuffix(verb(step), "e") + "ed" + size(step) }
+func done(step plan.Step) string {
+	if step.Changes[0].Action == resource.Execute {
+		return "succeeded"
+	}
+	return strings.TrimSuffix(verb(step), "e") + "ed" + size(step)
+}
 
 func size(step plan.Step) string {
 	if len(step.Changes) == 1 {

@@ -24,6 +24,9 @@ func (c *Controller) FailJob(name string, fails bool) {
 	c.failures.mu.Lock()
 	defer c.failures.mu.Unlock()
 	c.failures.jobs[name] = fails
+	if c.laptop != nil {
+		c.laptop.failJob(name, fails)
+	}
 }
 
 // JobFails reports what FailJob has last said of a job.

@@ -51,12 +51,14 @@ type Sandbox struct {
 // A Controller is a simulated controller and its address.
 type Controller struct {
 	*controller.Controller
-	URL  string
-	site *site // nil without [ssh]
+	URL    string
+	site   *site   // nil without [ssh]
+	laptop *laptop // nil unless it is local
 
 	box      *Sandbox
 	env      atomic.Pointer[resource.Environment]
 	failures failures
+	jobs     jobLog
 }
 
 // Host returns the simulated host of a VM, once something has tried to reach it.
@@ -143,6 +145,8 @@ func (s *Sandbox) Controller(env *resource.Environment, version string) *Control
 	c.URL = s.serve("controller", http.HandlerFunc(c.serveAPI))
 	if env.SSH != nil {
 		c.site = s.newSite(c)
+	} else if env.Local {
+		c.laptop = s.newLaptop()
 	}
 	s.controllers[env.Cluster] = c
 	return c
@@ -169,6 +173,8 @@ func (s *Sandbox) Variables(c *Controller) map[string]string {
 	variables["ORCA_API_URL"], variables["ORCA_TOKEN"] = c.URL, ControllerToken
 	if c.site != nil {
 		c.site.adjust(variables)
+	} else if c.laptop != nil {
+		c.laptop.adjust(variables)
 	}
 	return variables
 }

@@ -57,12 +57,14 @@ func (h *Host) Run(words ...string) (string, error) {
 	}
 	line, last := strings.Join(words, " "), strings.Join(words[max(len(words)-1, 0):], "")
 	is := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
+	if err := h.note(line); err != nil {
+		return "", err
+	} else if imitate := h.taskCommand(words); imitate != nil {
+		return imitate()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.commands = append(h.commands, line)
 	switch {
-	case h.failing != "" && is(h.failing):
-		return "", injected(h.status)
 	case isTask:
 		return h.tend(guest.Task(words[0]), guest.Mount{Volume: words[1], Path: words[2]})
 	case is("ip -json address"):
@@ -98,6 +100,17 @@ func (h *Host) Run(words ...string) (string, error) {
 		return "", errors.New("no such command or file")
 	}
 	return "", nil
+}
+
+// note keeps a command for Commands, and fails if that is to.
+func (h *Host) note(line string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.commands = append(h.commands, line)
+	if h.failing != "" && strings.HasPrefix(line, h.failing) {
+		return injected(h.status)
+	}
+	return nil
 }
 
 func (h *Host) systemctl(verb, unit string) error {

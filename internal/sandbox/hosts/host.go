@@ -31,6 +31,7 @@ type Host struct {
 	status   int // of a command that is failing
 
 	intercept func(Call) Fault
+	tasks     tasks
 
 	server    Server
 	mounted   map[string]string // folders, by the ID of the volume

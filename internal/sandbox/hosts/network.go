@@ -12,9 +12,11 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
+	"yourplatform.com/orca/internal/runner"
 	"yourplatform.com/orca/internal/sandbox/controller"
 )
 
@@ -40,15 +42,18 @@ type World interface {
 	// Rebuilt is told of a host that takes the place of another, before anyone reaches it.
 	Rebuilt(h *Host)
 	Docker(vm string) controller.Docker
+	// Perform does the work of a task.
+	Perform(h *Host, t runner.Description) Ending
 	// Route returns the address on loopback that stands for one that a host dials, or "".
 	Route(from *Host, address string) string
 }
 
 // A Network is the hosts of one environment.
 type Network struct {
-	world    World
-	operator ssh.PublicKey
-	proxy    net.Listener
+	world     World
+	operator  ssh.PublicKey
+	proxy     net.Listener
+	keepsTime atomic.Bool
 
 	// booting is not mu, because the world may ask for a host while it is told of one.
 	booting sync.Mutex
@@ -78,6 +83,7 @@ func (n *Network) Host(name string) *Host {
 
 // Close stops listening.
 func (n *Network) Close() {
+	n.keepsTime.Store(false)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, l := range n.listeners {
