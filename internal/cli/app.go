@@ -149,7 +149,8 @@ records, secrets from Infisical, and services on an Orca controller.`,
 			a.planCommand(), a.applyCommand(), a.importCommand(), a.destroyCommand(), a.secretsCommand(),
 		}},
 		{"Running it:", []*cobra.Command{
-			a.statusCommand(), a.logsCommand(), a.sshCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand(),
+			a.statusCommand(), a.logsCommand(), a.execCommand(), a.forwardCommand(), a.sshCommand(),
+			a.restartCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand(),
 		}},
 		{"Shipping:", []*cobra.Command{
 			a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand(),

@@ -3,9 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,19 +22,32 @@ import (
 func (a *App) historyCommand() *cobra.Command {
 	var name string
 	var limit uint16
+	var selection resource.Options
 	cmd := &cobra.Command{
 		Use:   "history --env NAME [ID]",
 		Short: "Show who applied what, when, and how it ended",
-		Long: `History lists the runs in the ledger, newest first, or shows one of them in
-full.`,
+		Long: `History lists the runs in the ledger, newest first, with the services that each
+changed, or shows one of them in full.`,
 		Example: `  orca history --env prod
+  orca history --env prod --only service/portal
   orca history --env prod 42`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	a.envFlag(cmd, &name)
 	format := formatFlag(cmd, "text", "json")
 	cmd.Flags().Uint16Var(&limit, "limit", 20, "list the last `N` runs, or with 0 all")
+	cmd.Flags().StringSliceVar(&selection.Only, "only", nil, "only runs that changed this kind, `ADDRESS` or glob")
+	_ = cmd.RegisterFlagCompletionFunc("only", a.completeAddresses)
+	selected := func(run *ledger.Run) bool {
+		covered := func(c resource.Change) bool { return selection.Covers(c.Address) }
+		return len(selection.Only) == 0 || run.Damaged != "" || slices.ContainsFunc(run.Tried(), covered)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && len(selection.Only) > 0 {
+			return resource.Hint(errors.New("--only is for the list of runs"), "Leave out either that or the ID.")
+		} else if err := checkPatterns(a.kinds(), selection.Only); err != nil {
+			return err
+		}
 		return a.withLedgerOf(name, func(t *tree.Tree, env *resource.Environment) error {
 			l := a.openLedger(t.Dir, env)
 			if len(args) == 1 {
@@ -44,7 +60,7 @@ full.`,
 				a.out.Run(run)
 				return nil
 			}
-			runs, err := l.History(cmd.Context(), int(cmp.Or(limit, math.MaxUint16)))
+			runs, err := l.History(cmd.Context(), int(cmp.Or(limit, math.MaxUint16)), selected)
 			for _, run := range runs {
 				if run.Damaged != "" {
 					a.log.Warning(run.Damaged)
@@ -58,6 +74,8 @@ full.`,
 					store.Format
 					Runs []*ledger.Run `json:"runs"`
 				}{store.Format{FormatVersion: 1}, runs})
+			case len(runs) == 0 && len(selection.Only) > 0:
+				a.out.Printf("No run in the ledger %s has changed %s.\n", l, strings.Join(selection.Only, " or "))
 			case len(runs) == 0:
 				a.out.Printf("The ledger %s has no run of %s.\n", l, env.Cluster)
 			default:

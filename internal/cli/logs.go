@@ -1,69 +1,128 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
-	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/tree"
 )
 
 func (a *App) logsCommand() *cobra.Command {
-	var name string
+	var name, since string
 	var follow, raw bool
 	var tail uint32
 	cmd := &cobra.Command{
-		Use:   "logs --env NAME SERVICE",
-		Short: "Show a service's log, with secrets hidden",
-		Long: `Logs reads from the controller, or with [ssh] from Docker on an agent, and hides
-the present values of secrets.`,
+		Use:   "logs --env NAME SERVICE...",
+		Short: "Show the logs of services, with secrets hidden",
+		Long: `Logs reads from Docker with [ssh], and otherwise from the controller, and hides
+the present values of secrets. With several services or replicas, each line
+starts with the name of its own.`,
 		Example: `  orca logs --env prod portal
-  orca logs --env prod portal -f --tail 10`,
-		Args: cobra.ExactArgs(1),
+  orca logs --env prod portal pg-app -f --tail 10
+  orca logs --env prod portal --since 15m`,
+		Args: cobra.MinimumNArgs(1),
 	}
 	a.envFlag(cmd, &name)
 	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until interrupted")
 	cmd.Flags().Uint32Var(&tail, "tail", 100, "start with the last `N` lines")
+	cmd.Flags().StringVar(&since, "since", "", "start at this `TIME`: 15m ago, or \"2026-03-01 02:30\" in UTC")
 	cmd.Flags().BoolVar(&raw, "raw", false, "do without the secret store, and so hide less")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
-			ctx, s, service := cmd.Context(), a.newSession(t, env, resource.Options{}), serviceNames(args)[0]
-			if s.unusable != nil {
-				return s.unusable
-			}
-			if !raw {
-				if err := s.learnSecrets(ctx, service); err != nil {
-					problem := errors.New("the secrets in the log could not be hidden")
-					return multierror.Append(err, resource.Hint(problem, "To see it all the same, add --raw."))
-				}
-			}
-			log, err := s.controller.Logs(ctx, service, int(tail), follow)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		part := resource.LogPart{Tail: int(tail), Follow: follow}
+		if cmd.Flags().Changed("since") {
+			part.Since, err = parseSince(since, time.Now())
 			if err != nil {
 				return err
+			} else if !cmd.Flags().Changed("tail") {
+				part.Tail = resource.AllLines
 			}
-			defer log.Close()
-			for lines := bufio.NewReader(log); err == nil && a.stdout.err == nil; {
-				var line string
-				line, err = lines.ReadString('\n')
-				// Twice, since a secret may hold a colour code, or be split by one.
-				a.out.Printf("%s", a.redactor.Redact(report.Unpainted(a.redactor.Redact(line))))
-			}
-			if errors.Is(err, io.EOF) || ctx.Err() != nil {
-				return nil
-			}
-			return err
+		}
+		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
+			return a.newSession(t, env, resource.Options{}).logs(cmd.Context(), serviceNames(args), part, raw)
 		})
 	}
 	return cmd
+}
+
+// parseSince takes a time without a zone for UTC, in which orca prints all times.
+func parseSince(text string, now time.Time) (time.Time, error) {
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	problem := fmt.Errorf("--since %q is neither a duration nor a time", text)
+	return time.Time{}, resource.Hint(problem, `Give it as 90s, 15m or 48h, as "2026-03-01 02:30" in UTC, or as 2026-03-01T03:30:00+01:00.`)
+}
+
+// logs prints those that can be found, and then fails for the others.
+func (s *session) logs(ctx context.Context, services []string, part resource.LogPart, raw bool) error {
+	var sources []logSource
+	var errs *multierror.Error
+	for i, service := range services {
+		if slices.Contains(services[:i], service) {
+			continue
+		}
+		if !raw {
+			if err := s.learnSecrets(ctx, service); err != nil {
+				problem := errors.New("the secrets in the log could not be hidden")
+				return multierror.Append(err, resource.Hint(problem, "To see it all the same, add --raw."))
+			}
+		}
+		found, err := s.serviceLogs(ctx, service, part)
+		sources, errs = append(sources, found...), multierror.Append(errs, err)
+	}
+	if part.Follow && errs.ErrorOrNil() != nil { // which nobody would hear of until the end
+		return errs
+	}
+	return multierror.Append(errs, s.app.printLogs(ctx, sources, part)).ErrorOrNil()
+}
+
+// serviceLogs returns a source for each of a service's containers, or else the controller as the only one.
+func (s *session) serviceLogs(ctx context.Context, service string, part resource.LogPart) ([]logSource, error) {
+	onlyDocker := !part.Since.IsZero() // the controller's log has no times
+	var dockerErr error
+	if s.hosts != nil || onlyDocker {
+		if err := s.needDocker("--since"); err != nil {
+			return nil, err
+		}
+		w, err := s.find(ctx, service)
+		if err == nil || onlyDocker {
+			return w.logs(), err
+		}
+		dockerErr = err
+	}
+	if s.unusable != nil {
+		return nil, cmp.Or(dockerErr, s.unusable)
+	}
+	open, err := s.controller.Logs(ctx, service)
+	if err != nil {
+		return nil, cmp.Or(dockerErr, err)
+	}
+	return []logSource{{name: service, open: open}}, nil
+}
+
+func (w whereabouts) logs() (sources []logSource) {
+	for _, c := range w.containers {
+		open := func(ctx context.Context, part resource.LogPart) (io.ReadCloser, error) {
+			return w.daemon.Logs(ctx, c, part)
+		}
+		sources = append(sources, logSource{name: replicaName(c), vm: c.VM, open: open})
+	}
+	return sources
 }
 
 // learnSecrets fetches what a service's log may hold. It fails only for want of secrets that the service is known to use.

@@ -61,17 +61,8 @@ func (a *App) withDesired(ctx context.Context, f *runFlags, run func(*tree.Tree,
 // parse checks the flags, as far as that goes without the live systems.
 func (f *runFlags) parse() (resource.Options, error) {
 	options := f.options
-	var kinds []string
-	for _, k := range f.kinds {
-		kinds = append(kinds, string(k))
-	}
-	for _, pattern := range slices.Concat(options.Only, options.Exclude, f.allowDestroy, f.replace) {
-		kind, _, _ := strings.Cut(pattern, "/")
-		_, err := path.Match(pattern, "")
-		if err != nil || !slices.ContainsFunc(kinds, func(k string) bool { return resource.Address(k).Matches(kind) }) {
-			return options, resource.Hint(fmt.Errorf("%q is not a kind, an address or a glob", pattern),
-				"An address starts with its kind, as in service/portal. "+diag.Suggest(kind, kinds))
-		}
+	if err := checkPatterns(f.kinds, slices.Concat(options.Only, options.Exclude, f.allowDestroy, f.replace)); err != nil {
+		return options, err
 	}
 	for _, address := range f.allowDestroy {
 		options.AllowDestroy = append(options.AllowDestroy, resource.Address(address))
@@ -83,4 +74,21 @@ func (f *runFlags) parse() (resource.Options, error) {
 		options.Replace = append(options.Replace, resource.Address(address))
 	}
 	return options, nil
+}
+
+// checkPatterns refuses what could match no address of these kinds.
+func checkPatterns(known []resource.Kind, patterns []string) error {
+	var kinds []string
+	for _, k := range known {
+		kinds = append(kinds, string(k))
+	}
+	for _, pattern := range patterns {
+		kind, _, _ := strings.Cut(pattern, "/")
+		_, err := path.Match(pattern, "")
+		if err != nil || !slices.ContainsFunc(kinds, func(k string) bool { return resource.Address(k).Matches(kind) }) {
+			return resource.Hint(fmt.Errorf("%q is not a kind, an address or a glob", pattern),
+				"An address starts with its kind, as in service/portal. "+diag.Suggest(kind, kinds))
+		}
+	}
+	return nil
 }

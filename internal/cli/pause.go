@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"yourplatform.com/orca/internal/apply"
+	"yourplatform.com/orca/internal/ledger"
 	"yourplatform.com/orca/internal/provider/controller"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/survey"
@@ -35,6 +36,19 @@ Without a terminal it acts at once, even without --yes.`,
 }
 
 func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
+	return a.serviceCommand(cmd, func(p *controller.Provider, services []string) serviceProvider {
+		return controller.Switch{Provider: p, Services: services, On: on}
+	})
+}
+
+// A serviceProvider does one thing to services as they run.
+type serviceProvider interface {
+	resource.Provider
+	ledger.Services
+}
+
+// serviceCommand has a command do that to the services that it is given, as a job of the one loop.
+func (a *App) serviceCommand(cmd *cobra.Command, provide func(*controller.Provider, []string) serviceProvider) *cobra.Command {
 	var name string
 	var yes bool
 	a.envFlag(cmd, &name)
@@ -47,7 +61,7 @@ func (a *App) switchCommand(on bool, cmd *cobra.Command) *cobra.Command {
 			if s.unusable != nil {
 				return s.unusable
 			}
-			provider := controller.Switch{Provider: s.controller, Services: serviceNames(args), On: on}
+			provider := provide(s.controller, serviceNames(args))
 			source := survey.Source{System: resource.System{Name: controllerName, Kinds: controllerKinds()}, Provider: provider}
 			job := &apply.Job{Run: s.run, Sources: []survey.Source{source}, Journal: s.journal(provider)}
 			prepare := func(context.Context) (*apply.Job, error) { return job, nil }

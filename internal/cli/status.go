@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
@@ -16,35 +19,89 @@ import (
 
 func (a *App) statusCommand() *cobra.Command {
 	var name string
+	var check bool
 	cmd := &cobra.Command{
-		Use:   "status --env NAME",
+		Use:   "status --env NAME [SERVICE]",
 		Short: "Show the VMs and services as they run",
-		Long: `Status lists the VMs with their addresses and memory budget, and the services
-with their health and what is wrong with their certificates. If one system
-cannot be read, it shows the other and fails.`,
+		Long: `Status lists the VMs with their addresses, memory budget and disks, and the
+services with their health and what is wrong with their certificates. If one
+system cannot be read, it shows the other and fails.
+
+For one service it shows who last changed it and when its certificates expire,
+and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
 		Example: `  orca status --env prod
-  orca status --env prod --format json`,
-		Args: cobra.NoArgs,
+  orca status --env prod portal
+  orca status --env prod --check --format json`,
+		Args: cobra.MaximumNArgs(1),
 	}
 	a.envFlag(cmd, &name)
 	format := formatFlag(cmd, "text", "json")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.Flags().BoolVar(&check, "check", false, "name what is unhealthy, and exit 1 if anything is")
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
-			s := a.newSession(t, env, resource.Options{})
-			status := resource.Status{FormatVersion: 1, Env: env.Name, Cluster: env.Cluster}
-			vms, cloudErr := s.vmStatus(cmd.Context())
-			services, err := s.serviceStatus(cmd.Context())
-			status.VMs, status.Services = append([]resource.VMStatus{}, vms...), append([]resource.ServiceStatus{}, services...)
-			errs := multierror.Append(nil, cloudErr, err)
-			if format.value == "text" {
+			status, err := a.newSession(t, env, resource.Options{}).status(cmd.Context(), serviceNames(args))
+			var unhealthy []resource.Notice
+			if check {
+				unhealthy = status.Unhealthy()
+			}
+			switch {
+			case format.value == "json" && err != nil: // a part that is missing would read as empty
+				return err
+			case format.value == "json":
+				err = report.JSON(a.out, struct {
+					resource.Status
+					Unhealthy []resource.Notice `json:"unhealthy,omitempty"`
+				}{status, unhealthy})
+			case len(args) == 0:
 				a.out.Status(status)
-			} else if errs.ErrorOrNil() == nil { // in JSON, a part that is missing would read as empty
-				return report.JSON(a.out, status)
+			case len(status.Services) > 0:
+				a.out.Service(status.Services[0], time.Now())
+			}
+			errs := multierror.Append(nil, err)
+			for _, n := range unhealthy {
+				errs = multierror.Append(errs, fmt.Errorf("%s is unhealthy: %s", n.Address, n.Message))
 			}
 			return errs.ErrorOrNil()
 		})
 	}
 	return cmd
+}
+
+// status returns that of the environment, or of the one service that is named. With an error it has what could be read.
+func (s *session) status(ctx context.Context, named []string) (resource.Status, error) {
+	var vms []resource.VMStatus
+	var services []resource.ServiceStatus
+	var cloudErr, err error
+	if len(named) > 0 {
+		services, err = s.serviceDetail(ctx, named[0])
+	} else {
+		vms, cloudErr = s.vmStatus(ctx)
+		s.addDisks(ctx, vms)
+		services, err = s.serviceStatus(ctx)
+	}
+	status := resource.Status{FormatVersion: 1, Env: s.run.Env.Name, Cluster: s.run.Env.Cluster}
+	status.VMs, status.Services = append([]resource.VMStatus{}, vms...), append([]resource.ServiceStatus{}, services...)
+	return status, multierror.Append(nil, cloudErr, err).ErrorOrNil()
+}
+
+// addDisks asks each VM that is up.
+func (s *session) addDisks(ctx context.Context, vms []resource.VMStatus) {
+	var looks sync.WaitGroup
+	for i := range vms {
+		status, vm := &vms[i], s.run.Env.VM(vms[i].Name)
+		if s.hosts == nil || vm == nil || !s.pool.Reachable(vm.Name) {
+			continue
+		}
+		looks.Go(func() {
+			var err error
+			status.Disks, err = s.hosts.Disks(ctx, vm)
+			if err != nil {
+				status.DisksUnknown, _, _ = strings.Cut(s.app.showable(err.Error()), "\n")
+			}
+		})
+	}
+	looks.Wait()
 }
 
 func (s *session) vmStatus(ctx context.Context) (vms []resource.VMStatus, err error) {
@@ -68,11 +125,11 @@ func (s *session) vmStatus(ctx context.Context) (vms []resource.VMStatus, err er
 	return vms, nil
 }
 
-func (s *session) serviceStatus(ctx context.Context) ([]resource.ServiceStatus, error) {
+func (s *session) serviceStatus(ctx context.Context, names ...string) ([]resource.ServiceStatus, error) {
 	if s.unusable != nil {
 		return nil, s.unusable
 	}
-	services, err := s.controller.Services(ctx)
+	services, err := s.controller.Services(ctx, names...)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", controllerName, err)
 	}

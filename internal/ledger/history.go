@@ -70,6 +70,18 @@ func (r *Run) Result() string {
 	return "succeeded"
 }
 
+// Tried returns the run's changes, less those that it is known not to have begun.
+func (r *Run) Tried() []resource.Change {
+	if r.End == nil {
+		return r.Changes
+	}
+	tried := map[resource.Address]bool{}
+	for _, result := range r.End.Results {
+		tried[result.Address] = tried[result.Address] || result.Status != apply.NotTried
+	}
+	return slices.DeleteFunc(slices.Clone(r.Changes), func(c resource.Change) bool { return !tried[c.Address] })
+}
+
 // A Service is what was last applied of one. Its values are hashes of revisions.
 type Service struct {
 	Spec    string `json:"spec,omitempty"`
@@ -188,8 +200,8 @@ func damaged(err error) bool {
 	return errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrTooLarge)
 }
 
-// History returns the last runs, newest first. One that is damaged is listed as such.
-func (l *Ledger) History(ctx context.Context, limit int) ([]*Run, error) {
+// History returns the last runs that keep accepts, newest first. One that is damaged is listed as such.
+func (l *Ledger) History(ctx context.Context, limit int, keep func(*Run) bool) ([]*Run, error) {
 	keys, err := l.store.List(ctx, l.key("history"))
 	if err != nil {
 		return nil, fmt.Errorf("reading the ledger %s: %w", l, err)
@@ -202,7 +214,10 @@ func (l *Ledger) History(ctx context.Context, limit int) ([]*Run, error) {
 	}
 	slices.SortFunc(ids, func(a, b int) int { return cmp.Compare(b, a) })
 	runs := []*Run{}
-	for _, id := range ids[:min(limit, len(ids))] {
+	for _, id := range ids {
+		if len(runs) == limit {
+			break
+		}
 		run, err := l.Run(ctx, id)
 		if damaged(err) {
 			run = cmp.Or(run, &Run{Format: format(), Changes: []resource.Change{}})
@@ -210,7 +225,7 @@ func (l *Ledger) History(ctx context.Context, limit int) ([]*Run, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if run != nil {
+		if run != nil && keep(run) {
 			runs = append(runs, run)
 		}
 	}

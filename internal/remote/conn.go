@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxSessions stays below sshd's default of 10, of which SFTP takes one.
-	maxSessions    = 8
+	// MaxSessions is how many commands run on a VM at once. It stays below sshd's default of 10, of which SFTP takes one.
+	MaxSessions    = 8
 	commandTimeout = 20 * time.Minute
 )
 
@@ -32,7 +32,7 @@ type Conn struct {
 }
 
 func newConn(client *ssh.Client) *Conn {
-	c := &Conn{client: client, sessions: make(chan struct{}, maxSessions)}
+	c := &Conn{client: client, sessions: make(chan struct{}, MaxSessions)}
 	c.files = sync.OnceValues(c.openFiles)
 	closed := make(chan struct{})
 	go func() {

@@ -3,7 +3,9 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"yourplatform.com/orca/internal/ledger"
@@ -22,16 +24,39 @@ func source(run *ledger.Run) string {
 	return cmp.Or(fmt.Sprintf("%.10s", run.Commit), "-")
 }
 
+// services names the services and jobs that a run has changed, and counts those that would
+// make the line long. Those that only restarted with another come last.
+func services(run *ledger.Run) string {
+	const most = 6
+	var changed, restarted []string
+	for _, c := range run.Tried() {
+		switch kind := c.Address.Kind(); {
+		case kind == "job":
+			changed = append(changed, string(c.Address))
+		case kind != resource.KindService:
+		case c.Action == resource.Restart:
+			restarted = append(restarted, c.Address.Name())
+		default:
+			changed = append(changed, c.Address.Name())
+		}
+	}
+	names := slices.Concat(changed, restarted)
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+	}
+	return strings.Join(names, ", ")
+}
+
 // History prints one line for each run.
 func (p Printer) History(runs []*ledger.Run) {
-	rows := [][]string{{"ID", "STARTED (UTC)", "WHO", "COMMAND", "COMMIT", "CHANGES", "RESULT"}}
+	rows := [][]string{{"ID", "STARTED (UTC)", "WHO", "COMMAND", "COMMIT", "CHANGES", "RESULT", "SERVICES"}}
 	for _, run := range runs {
 		started := run.Started.Format("2006-01-02 15:04")
 		if run.Started.IsZero() {
 			started = "-"
 		}
 		changes := strconv.Itoa(len(run.Changes))
-		rows = append(rows, []string{strconv.Itoa(run.ID), started, run.Who, run.Command, source(run), changes, run.Result()})
+		rows = append(rows, []string{strconv.Itoa(run.ID), started, run.Who, run.Command, source(run), changes, run.Result(), services(run)})
 	}
 	p.Table(rows)
 }

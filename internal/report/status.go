@@ -37,7 +37,7 @@ func (p Printer) Table(rows [][]string) {
 
 var longDigest = regexp.MustCompile(`@sha256:([0-9a-f]{12})[0-9a-f]+$`)
 
-// Status prints a table of VMs and one of services.
+// Status prints tables of VMs, disks and services.
 func (p Printer) Status(status resource.Status) {
 	p.Printf("Environment %s, cluster %s\n", p.paint(bold, harmless(status.Env)), harmless(status.Cluster))
 	if len(status.VMs) > 0 {
@@ -54,8 +54,14 @@ func (p Printer) Status(status resource.Status) {
 		p.Printf("\n")
 		p.Table(rows)
 	}
+	p.disks(status.VMs)
 	// What is wrong goes below the table, which would not fit a terminal with it.
 	var remarks resource.Diff
+	for _, vm := range status.VMs {
+		if vm.DisksUnknown != "" {
+			remarks.Noticef(resource.KindVM.Address(vm.Name), "its disks could not be read: %s", vm.DisksUnknown)
+		}
+	}
 	rows := [][]string{{"SERVICE", "VM", "REPLICAS", "HEALTH", "IMAGE"}}
 	for _, s := range status.Services {
 		replicas := fmt.Sprintf("%d/%d", s.Running, s.Desired)

@@ -1,6 +1,9 @@
 package resource
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 // A Container is one that Docker has on a VM, whatever the controller believes.
 type Container struct {
@@ -10,6 +13,10 @@ type Container struct {
 	Restarts  int
 	ExitCode  int
 	OOMKilled bool
+	// Started is its last start. Ended is its last end, which may lie before that, or zero.
+	Started, Ended time.Time
+	ImageID        string
+	MemoryLimit    Memory // 0 for none
 	// Managed says that it carries the controller's label.
 	Managed bool
 	Domains []string
@@ -29,3 +36,16 @@ func (c Container) Runs() bool { return c.State == "running" }
 
 // ErrNoDocker matches the error of a VM that answers, while its Docker does not.
 var ErrNoDocker = errors.New("its Docker does not answer")
+
+// A LogPart says what is wanted of a log.
+type LogPart struct {
+	// Tail is how many of the last lines, or AllLines.
+	Tail int
+	// Since, if set, leaves out what is older.
+	Since time.Time
+	// Follow goes on with the lines that are yet to come.
+	Follow bool
+}
+
+// AllLines is the Tail that leaves nothing out.
+const AllLines = -1

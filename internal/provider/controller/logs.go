@@ -16,8 +16,11 @@ import (
 	"yourplatform.com/orca/internal/transport"
 )
 
-// Logs returns a service's log, which may hold secrets.
-func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bool) (io.ReadCloser, error) {
+// A Log opens a part of one service's log, which may hold secrets. It cannot go by the time.
+type Log = func(context.Context, resource.LogPart) (io.ReadCloser, error)
+
+// Logs returns the way to a service's log as the controller has it.
+func (p *Provider) Logs(ctx context.Context, service string) (Log, error) {
 	err := p.readCluster(ctx)
 	if err == nil {
 		p.roster, err = p.client.roster(ctx)
@@ -30,23 +33,22 @@ func (p *Provider) Logs(ctx context.Context, service string, tail int, follow bo
 	case status == nil:
 		hint := diag.Suggest(service, slices.Sorted(maps.Keys(p.services)))
 		return nil, resource.Hint(fmt.Errorf("the controller has no service %q", service), hint)
-	case p.cluster.onMaster(status.Node):
-		return p.client.logs(ctx, service, tail, follow)
-	}
-	// The controller does not follow an agent's log, and answers 200 for a container that is gone.
-	if vm := p.witnessOf(status.Node); vm != "" {
-		containers, err := p.containersOn(ctx, vm, service)
-		if err != nil || len(containers) == 0 {
-			return nil, cmp.Or(err, fmt.Errorf("%s has no container on %s", service, vm))
+	case !p.cluster.onMaster(status.Node) && p.witnessOf(status.Node) != "":
+		// For a container that is gone the controller answers 200, with the error as the log.
+		containers, err := p.containersOn(ctx, p.witnessOf(status.Node), service)
+		if err == nil && len(containers) == 0 {
+			return nil, fmt.Errorf("%s has no container on %s", service, status.Node)
 		}
-		return p.cfg.Hosts.Logs(ctx, containers[0], tail, follow)
 	}
-	if !follow {
-		return p.client.logs(ctx, service, tail, false)
-	}
-	r, w := io.Pipe()
-	go func() { w.CloseWithError(p.followByAsking(ctx, w, service, tail)) }()
-	return r, nil
+	follows := p.cluster.onMaster(status.Node) // it does not follow an agent's log
+	return func(ctx context.Context, part resource.LogPart) (io.ReadCloser, error) {
+		if follows || !part.Follow {
+			return p.client.logs(ctx, service, part.Tail, part.Follow)
+		}
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(p.followByAsking(ctx, w, service, part.Tail)) }()
+		return r, nil
+	}, nil
 }
 
 // followWindow is how many lines each request asks for. More than that within a second are lost.

@@ -34,25 +34,17 @@ func (s Switch) Diff() resource.Diff {
 	var d resource.Diff
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.Services))) {
 		at, status := address(name), s.services[name]
-		if status == nil {
-			d.Block(at, "the controller has no such service", diag.Suggest(name, slices.Collect(maps.Keys(s.services))))
+		if why, hint := s.outOfReach(name); why != "" {
+			d.Block(at, why, hint)
 			continue
 		}
-		_, ours := s.store.receipt(name)
 		want := map[bool]string{true: running, false: paused}[s.On]
 		vm := s.witnessOf(status.Node)
-		// A stop answers 200 and shows as paused even if the agent never hears of it.
-		switch why, hint := s.cluster.unready(status.Node); {
-		case !ours && s.run.Env.Service(name) == nil:
-			d.Block(at, "it is not in the tree, and was not deployed by orca", "Use the controller's own command for it.")
-		case why != "":
-			d.Block(at, why, hint)
+		switch {
 		case !s.On && s.leavesRunning(status) && vm == "":
 			why := fmt.Sprintf("controller %s would call it paused and leave it running on its agent; that takes [ssh], or %s",
 				s.cluster.Version, removeVersion)
 			d.Block(at, why, fmt.Sprintf("Add [ssh] to the overlay, or run `docker stop orca-%s` on %s.", name, status.Node))
-		case s.silent[vm] != nil:
-			d.Block(at, s.silent[vm].Error(), "")
 		case !s.On && s.volumeSwap(name) != "":
 			d.Block(at, s.volumeSwap(name), "Stop it with Docker, copy the data over, and apply with --allow-destroy "+string(at)+".")
 		case status.State == want && (s.On || !slices.ContainsFunc(s.containers[name], resource.Container.Runs)):
@@ -75,6 +67,25 @@ func (s Switch) Diff() resource.Diff {
 	return d
 }
 
+// outOfReach says why nothing can be done to a service as it runs, and the way forward.
+func (p *Provider) outOfReach(name string) (why, hint string) {
+	status := p.services[name]
+	if status == nil {
+		return "the controller has no such service", diag.Suggest(name, slices.Collect(maps.Keys(p.services)))
+	}
+	if _, ours := p.store.receipt(name); !ours && p.run.Env.Service(name) == nil {
+		return "it is not in the tree, and was not deployed by orca", "Use the controller's own command for it."
+	}
+	// A stop answers 200 and shows as paused even if the agent never hears of it.
+	if why, hint := p.cluster.unready(status.Node); why != "" {
+		return why, hint
+	}
+	if err := p.silent[p.witnessOf(status.Node)]; err != nil {
+		return err.Error(), ""
+	}
+	return "", ""
+}
+
 // Apply implements resource.Provider.
 func (s Switch) Apply(ctx context.Context, changes []resource.Change, progress func(string)) error {
 	status := s.services[changes[0].Address.Name()]
@@ -85,6 +96,18 @@ func (s Switch) Apply(ctx context.Context, changes []resource.Change, progress f
 }
 
 func (s Switch) start(ctx context.Context, status *statusEntry, progress func(string)) error {
+	if err := s.resume(ctx, status, progress); err != nil {
+		return err
+	}
+	w := s.watchRestart(status.Name)
+	if err := w.pass(ctx, progress); err != nil {
+		return w.withLog(ctx, err)
+	}
+	return nil
+}
+
+// resume ends a pause, and leaves the gate to its caller.
+func (s Switch) resume(ctx context.Context, status *statusEntry, progress func(string)) error {
 	gone := s.witnessOf(status.Node) != "" && len(s.containers[status.Name]) == 0
 	if gone && s.leavesRunning(status) {
 		if err := s.awaitGone(ctx, status.Name, progress); err != nil {
@@ -96,14 +119,7 @@ func (s Switch) start(ctx context.Context, status *statusEntry, progress func(st
 			return err
 		}
 	}
-	if err := s.client.start(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name); err != nil {
-		return err
-	}
-	w := s.watchRestart(status.Name)
-	if err := w.pass(ctx, progress); err != nil {
-		return w.withLog(ctx, err)
-	}
-	return nil
+	return s.client.start(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name)
 }
 
 func (s Switch) stop(ctx context.Context, status *statusEntry, progress func(string)) error {

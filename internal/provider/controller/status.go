@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,9 +16,9 @@ import (
 	"yourplatform.com/orca/internal/secret"
 )
 
-// Services returns the state of each service on the controller or in the tree.
-// Unlike Read, it needs no secret.
-func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, error) {
+// Services returns the state of each service on the controller or in the tree, or only
+// of those that are named. Unlike Read, it needs no secret.
+func (p *Provider) Services(ctx context.Context, names ...string) ([]resource.ServiceStatus, error) {
 	if err := p.survey(ctx); err != nil {
 		return nil, err
 	}
@@ -31,10 +32,15 @@ func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, erro
 		}
 		all[s.Name] = absent
 	}
+	unwanted := func(name string) bool { return len(names) > 0 && !slices.Contains(names, name) }
+	maps.DeleteFunc(all, func(name string, _ resource.ServiceStatus) bool { return unwanted(name) })
 	var mu sync.Mutex
 	var looks errgroup.Group
 	looks.SetLimit(8)
 	for name, s := range p.services {
+		if unwanted(name) {
+			continue
+		}
 		looks.Go(func() error {
 			status := p.statusOf(ctx, s)
 			mu.Lock()
@@ -48,6 +54,9 @@ func (p *Provider) Services(ctx context.Context) ([]resource.ServiceStatus, erro
 		return cmp.Or(cmp.Compare(a.VM, b.VM), cmp.Compare(a.Name, b.Name))
 	}), nil
 }
+
+// Names returns those of the services that the controller had when it was read.
+func (p *Provider) Names() []string { return slices.Sorted(maps.Keys(p.services)) }
 
 func (p *Provider) statusOf(ctx context.Context, s *statusEntry) resource.ServiceStatus {
 	status := resource.ServiceStatus{Name: s.Name, VM: s.Node, Image: s.Image, Running: s.Running, Desired: s.Desired, Health: s.State}
@@ -63,7 +72,7 @@ func (p *Provider) statusOf(ctx context.Context, s *statusEntry) resource.Servic
 	case !ours:
 		notes = append(notes, "not deployed by orca")
 	case r.pending:
-		notes = append(notes, "last deploy unfinished")
+		status.Troubles = append(status.Troubles, "last deploy unfinished")
 	case inTree == nil:
 		notes = append(notes, "not in the tree")
 	case inTree.Held != "":
@@ -72,20 +81,40 @@ func (p *Provider) statusOf(ctx context.Context, s *statusEntry) resource.Servic
 	if s.parked && inTree != nil {
 		status.Image = inTree.Image
 	}
-	status.Note = strings.Join(append(notes, p.witnessNotes(s)...), "; ")
+	status.Troubles = append(status.Troubles, p.troubles(s)...)
+	status.Note = strings.Join(slices.Concat(notes, status.Troubles, p.witnessNotes(s)), "; ")
 	return status
+}
+
+// justRestarted is Docker's longest pause between two restarts of a container.
+const justRestarted = time.Minute
+
+// troubles returns what is wrong with a service although it may count as running.
+func (p *Provider) troubles(s *statusEntry) (troubles []string) {
+	if why, _ := p.cluster.unready(s.Node); why != "" && !p.cluster.drains(s.Node) {
+		troubles = append(troubles, why)
+	}
+	vm := p.witnessOf(s.Node)
+	if p.silent[vm] != nil {
+		troubles = append(troubles, "Docker on "+vm+" could not be asked, so this is the controller's word")
+	}
+	serving, _ := sortOut(p.containers[s.Name], s.Name, vm, s.Desired)
+	for _, c := range serving {
+		if c.Runs() && c.Restarts > 0 && p.cluster.now.Sub(c.Started) < justRestarted {
+			troubles = append(troubles, "Docker has restarted "+c.Name+" within the last minute")
+		}
+	}
+	return troubles
 }
 
 // witnessNotes returns what a service's VM adds to its status.
 func (p *Provider) witnessNotes(s *statusEntry) (notes []string) {
 	vm := p.witnessOf(s.Node)
-	if vm == "" {
+	if vm == "" || p.silent[vm] != nil {
 		return nil
-	} else if p.silent[vm] != nil {
-		return []string{"Docker on " + vm + " could not be asked, so this is the controller's word"}
 	}
-	if why, _ := p.cluster.unready(s.Node); why != "" {
-		notes = append(notes, why)
+	if p.cluster.drains(s.Node) {
+		notes = append(notes, fmt.Sprintf("node %s is drained", s.Node))
 	}
 	serving, strays := sortOut(p.containers[s.Name], s.Name, vm, s.Desired)
 	for _, c := range serving {

@@ -10,8 +10,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"yourplatform.com/orca/internal/remote"
 	"yourplatform.com/orca/internal/resource"
@@ -19,12 +19,13 @@ import (
 
 // A container is the part of `docker inspect` that matters here.
 type container struct {
-	ID, Name     string
-	RestartCount int
-	State        struct {
-		Status    string
-		ExitCode  int
-		OOMKilled bool
+	ID, Name, Image string
+	RestartCount    int
+	State           struct {
+		Status                string
+		ExitCode              int
+		OOMKilled             bool
+		StartedAt, FinishedAt time.Time
 	}
 	Config struct {
 		Image  string
@@ -32,6 +33,7 @@ type container struct {
 		Env    []string
 	}
 	HostConfig struct {
+		Memory       resource.Memory
 		PortBindings map[string][]struct{ HostIP, HostPort string }
 	}
 	Mounts []struct {
@@ -48,6 +50,7 @@ func (c container) on(vm string) resource.Container {
 	out := resource.Container{
 		ID: cmp.Or(c.ID, name), Name: name, VM: vm, Image: c.Config.Image, Restarts: c.RestartCount,
 		State: c.State.Status, ExitCode: c.State.ExitCode, OOMKilled: c.State.OOMKilled,
+		Started: c.State.StartedAt, Ended: c.State.FinishedAt, ImageID: c.Image, MemoryLimit: c.HostConfig.Memory,
 		Managed: c.Config.Labels["orca.managed"] != "",
 		Domains: strings.FieldsFunc(c.Config.Labels["orca.domains"], func(r rune) bool { return r == ',' }),
 	}
@@ -95,7 +98,7 @@ func (p *Provider) Containers(ctx context.Context, vm, text string) ([]resource.
 	return containersOver(ctx, conn, vm, text)
 }
 
-func containersOver(ctx context.Context, conn *remote.Conn, vm, text string) ([]resource.Container, error) {
+func containersOver(ctx context.Context, conn remote.Machine, vm, text string) ([]resource.Container, error) {
 	ids, err := conn.Run(ctx, "docker", "ps", "--all", "--quiet", "--filter", "name="+regexp.QuoteMeta(text))
 	if remote.Failed(err) {
 		return nil, fmt.Errorf("%s: %w: %w", vm, resource.ErrNoDocker, err)
@@ -151,13 +154,9 @@ func (p *Provider) docker(ctx context.Context, c resource.Container, words ...st
 
 // Logs returns a container's log, which may hold secrets.
 func (p *Provider) Logs(ctx context.Context, c resource.Container, tail int, follow bool) (io.ReadCloser, error) {
-	conn, err := p.cfg.Pool.Conn(ctx, c.VM)
+	d, err := p.Daemon(ctx, c.VM)
 	if err != nil {
 		return nil, err
 	}
-	words := []string{"docker", "logs", "--tail", strconv.Itoa(tail)}
-	if follow {
-		words = append(words, "--follow")
-	}
-	return conn.Stream(ctx, append(words, c.ID)...)
+	return d.Logs(ctx, c, resource.LogPart{Tail: tail, Follow: follow})
 }

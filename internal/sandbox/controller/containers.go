@@ -47,23 +47,25 @@ const (
 
 // A Container is what really runs, whatever the master believes.
 type Container struct {
-	ID         string // 64 hex digits
-	Service    string
-	Name       string // orca-<service>, orca-<service>-<i> among several, or orca-<service>-canary-<i>
-	Node       string // the hostname
-	Image      string
-	Env        map[string]string // with secrets filled in
-	Domains    []string
-	Mounts     []string
-	Ports      []Port
-	Network    string
-	Volume     string // the name of its Docker volume, if it has one
-	VolumePath string // where that is mounted
-	State      State
-	ExitCode   int
-	StartedAt  time.Time
-	Restarts   int
-	Serial     int // no two containers have the same; a later one has a higher
+	ID          string // 64 hex digits
+	Service     string
+	Name        string // orca-<service>, orca-<service>-<i> among several, or orca-<service>-canary-<i>
+	Node        string // the hostname
+	Image       string
+	Env         map[string]string // with secrets filled in
+	Domains     []string
+	Mounts      []string
+	Ports       []Port
+	Network     string
+	Volume      string // the name of its Docker volume, if it has one
+	VolumePath  string // where that is mounted
+	State       State
+	ExitCode    int
+	StartedAt   time.Time
+	Restarts    int
+	LastCrash   Crash // zero unless Docker.Crash has been called
+	MemoryLimit int64
+	Serial      int // no two containers have the same; a later one has a higher
 }
 
 type container struct {
@@ -153,6 +155,9 @@ func (c *Controller) run(n *node, name string, w workload) *container {
 		Service: w.Name, Name: "orca-" + name, Node: n.hostname, Image: w.image(), Env: w.env, Domains: w.domains(),
 		Mounts: w.Mounts, Ports: w.ports(), Network: w.network(), State: Running, StartedAt: c.now(), Serial: c.serial,
 	}}
+	if limit := w.memoryLimitBytes(); limit != nil {
+		k.MemoryLimit = int64(*limit)
+	}
 	if w.Volume != nil {
 		k.Volume, k.VolumePath = k.Name+"-data", w.Volume["path"]
 	}

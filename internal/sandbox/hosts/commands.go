@@ -92,6 +92,8 @@ func (h *Host) Run(words ...string) (string, error) {
 		h.table = ""
 	case is("docker"):
 		return h.docker(words)
+	case is("df -Pk"):
+		return h.df(last), nil
 	case is("ps -C orca"): // for how many seconds the controller has run
 		return "3600\n", nil
 	default:

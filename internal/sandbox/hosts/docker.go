@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"yourplatform.com/orca/internal/sandbox/controller"
 )
@@ -47,7 +48,10 @@ func (h *Host) docker(words []string) (string, error) {
 	case "logs":
 		flags.Bool("follow", false, "") // a simulated container writes nothing more, so this ends too
 		tail := flags.String("tail", "all", "")
-		run = func(refs []string) (string, error) { return dockerLogs(daemon, refs, *tail) }
+		since := flags.Int64("since", 0, "")
+		run = func(refs []string) (string, error) { return dockerLogs(daemon, refs, *tail, time.Unix(*since, 0)) }
+	case "stats", "events", "image":
+		return dockerVitals(daemon, words[1:])
 	default:
 		return "", fmt.Errorf("docker %s is not simulated", words[1])
 	}
@@ -114,7 +118,7 @@ func dockerRemove(daemon controller.Docker, refs []string, force bool) (string, 
 	return out, nil
 }
 
-func dockerLogs(daemon controller.Docker, refs []string, tail string) (string, error) {
+func dockerLogs(daemon controller.Docker, refs []string, tail string, since time.Time) (string, error) {
 	lines, err := strconv.Atoi(tail)
 	if err != nil {
 		lines = -1
@@ -123,7 +127,7 @@ func dockerLogs(daemon controller.Docker, refs []string, tail string) (string, e
 	if !ok {
 		return "", noSuchContainer(refs[0])
 	}
-	return log, nil
+	return linesSince(log, since), nil
 }
 
 // eachContainer prints the refs for which do finds one.
@@ -173,10 +177,10 @@ func describe(c controller.Container) object {
 		bindings[inside] = append(bindings[inside], object{"HostIp": p.IP, "HostPort": p.Host})
 	}
 	return object{
-		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts,
-		"State":           object{"Status": c.State, "ExitCode": c.ExitCode, "OOMKilled": false, "StartedAt": c.StartedAt},
+		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts, "Image": imageID(c.Image),
+		"State":           describeState(c),
 		"Config":          object{"Image": c.Image, "Env": env, "Labels": labels(c)},
-		"HostConfig":      object{"PortBindings": bindings},
+		"HostConfig":      object{"PortBindings": bindings, "Memory": c.MemoryLimit},
 		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
 	}
 }

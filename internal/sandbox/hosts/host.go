@@ -31,6 +31,7 @@ type Host struct {
 	status   int // of a command that is failing
 
 	intercept func(Call) Fault
+	inside    inside
 
 	server    Server
 	mounted   map[string]string // folders, by the ID of the volume
@@ -99,6 +100,8 @@ func (h *Host) forward(request ssh.NewChannel) {
 	var address string
 	if to.Port == 22 && to.Host != ContainerIP {
 		address = h.network.sshAt(to.Host)
+	} else if served := h.servedAt(to.Host, to.Port); served != "" {
+		address = served
 	} else {
 		address = h.network.world.Route(h, net.JoinHostPort(to.Host, strconv.Itoa(int(to.Port))))
 	}
@@ -109,7 +112,11 @@ func (h *Host) forward(request ssh.NewChannel) {
 	}
 	if channel, requests, err := request.Accept(); err == nil {
 		go ssh.DiscardRequests(requests)
-		splice(channel, target)
+		if to.Host == ContainerIP {
+			spliceHalves(channel, target.(*net.TCPConn))
+		} else {
+			splice(channel, target)
+		}
 	}
 }
 
@@ -119,19 +126,31 @@ func (h *Host) session(request ssh.NewChannel) {
 		return
 	}
 	defer channel.Close()
+	var sizes chan Size // of the terminal, if there is one
 	for r := range requests {
+		if r.Type == "pty-req" {
+			sizes = make(chan Size, 16)
+			sizes <- sizeIn(r)
+			_ = r.Reply(true, nil)
+			continue
+		}
 		var asked struct{ Line string }
 		ok := (r.Type == "exec" || r.Type == "subsystem") && ssh.Unmarshal(r.Payload, &asked) == nil
 		_ = r.Reply(ok, nil)
 		if !ok {
 			continue
 		}
-		go ssh.DiscardRequests(requests)
+		go passSizes(requests, sizes)
 		if strings.HasSuffix(asked.Line, "sftp-server") || r.Type == "subsystem" {
 			_ = sftp.NewRequestServer(channel, tappedSession{h, channel}.handlers()).Serve()
 			return
 		}
 		words, _ := shellquote.Split(strings.TrimPrefix(asked.Line, "sudo -n -- "))
+		if len(words) > 1 && words[0] == "docker" && words[1] == "exec" {
+			status := h.dockerExec(words, channel, sizes)
+			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(status)}))
+			return
+		}
 		out, err := tappedSession{h, channel}.run(words)
 		var status struct{ Code uint32 }
 		if _, _ = io.WriteString(channel, out); err != nil {

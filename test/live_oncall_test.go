@@ -1,0 +1,116 @@
+//go:build live
+
+package test
+
+import (
+	"bufio"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestLiveOnCall(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "oncall", 86)
+	t.Cleanup(func() {
+		if os.Getenv("LIVE_KEEP") == "" {
+			l.expect(l.orca("destroy", "--confirm=oncall", "--exclude=service,secret", "--allow-destroy=vm/edge", "--allow-destroy=vm/data"), 0)
+		}
+	})
+	l.vm("edge", 10)
+	l.vm("data", 20)
+	l.write("secrets.env", "DB_PASSWORD=canary-db-password\n")
+	l.write("manifests/data/db.toml", `name = "db"
+image = "`+os.Getenv("LAB_REGISTRY")+`/postgres:15"
+placement.node = "data"
+port = 5432
+resources.memory = "256Mi"
+volume.path = "/var/lib/postgresql/data"
+env.POSTGRES_PASSWORD = "${secrets.DB_PASSWORD}"
+`)
+	l.service("edge", "web", "1", `domain = "web.`+l.zone+`"`, `depends_on = ["db"]`)
+	l.apply()
+	checkOnCall(l)
+}
+
+// checkOnCall needs PostgreSQL as db on the agent data, and web, which depends on it, on the master edge.
+func checkOnCall(l *lab) {
+	l.t.Helper()
+	inDB := func(words ...string) *exec.Cmd {
+		return l.command(append([]string{"exec", "--env=prod", "db", "--"}, words...)...)
+	}
+
+	l.step("exec: a dump, bytes, an exit status and a terminal")
+	l.write("dump.sql", "DROP TABLE IF EXISTS pager;\nCREATE TABLE pager (who text);\nCOPY pager FROM stdin;\nada\ngrace\n\\.\n")
+	dump, err := os.Open(filepath.Join(l.dir, "dump.sql"))
+	l.check(err)
+	defer dump.Close()
+	restore := inDB("psql", "-U", "postgres")
+	restore.Stdin = dump
+	l.expect(l.finish(restore), 0, "COPY 2")
+	noise := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	cat, deaf := inDB("cat"), inDB("sh", "-c", "exit 0")
+	cat.Stdin, deaf.Stdin = strings.NewReader(string(noise)), strings.NewReader(string(noise))
+	if r := l.finish(cat); r.stdout != string(noise) {
+		l.t.Fatalf("%d of %d bytes came back, or others: exit %d\n%s", len(r.stdout), len(noise), r.status, r.stderr)
+	}
+	l.expect(l.finish(deaf), 0)
+	l.expect(l.finish(inDB("sh", "-c", `echo "$1" >&2; exit 7`, "sh", "it's $HOME")), 7, "it's $HOME")
+	screen := l.onTerminal(inDB("sh", "-c", `trap 'exit 5' INT; echo ready; while :; do stty size; sleep 0.2; done`))
+	screen.await("24 80")
+	screen.resize(50, 132)
+	screen.await("50 132")
+	screen.press("\x03")
+	screen.endsWith(5)
+
+	l.step("forward: psql on this machine, before and after a restart")
+	forward := l.command("forward", "--env=prod", "db", "0:5432")
+	said, err := forward.StdoutPipe()
+	l.check(err)
+	l.check(forward.Start())
+	defer func() { _ = forward.Process.Kill() }()
+	line, _ := bufio.NewReader(said).ReadString('\n')
+	var port int
+	_, err = fmt.Sscanf(line, "Forwarding 127.0.0.1:%d ", &port)
+	l.check(err)
+	password := strings.TrimSpace(l.finish(inDB("sh", "-c", `echo "$POSTGRES_PASSWORD"`)).stdout)
+	query := func(sql string) string {
+		psql := exec.Command("psql", "-XAt", "-h", "127.0.0.1", "-p", fmt.Sprint(port), "-U", "postgres", "-c", sql)
+		psql.Env = append(os.Environ(), "PGPASSWORD="+password)
+		r := l.finish(psql)
+		l.expect(r, 0)
+		return strings.TrimSpace(r.stdout)
+	}
+	l.equal(query("SELECT count(*) FROM pager"), "2")
+
+	l.step("restart: on the agent with its dependent, and on the master")
+	const started = "SELECT pg_postmaster_start_time()"
+	webID := func() string { return l.on("edge", "docker inspect -f '{{.Id}}' orca-web") }
+	db, first := query(started), webID()
+	l.expect(l.orca("restart", "db"), 0, "restarts with it: ", "service/web")
+	second := webID()
+	l.expect(l.orca("restart", "web"), 0)
+	if query(started) == db || second == first || webID() == second {
+		l.t.Fatalf("a restart has left the old process")
+	}
+	l.equal(query("SELECT count(*) FROM pager"), "2")
+	l.check(forward.Process.Signal(os.Interrupt))
+	l.check(forward.Wait())
+	l.serves("web/", "1")
+	l.expect(l.orca("plan", "--detailed-exitcode"), 0)
+	l.expect(l.orca("history", "--only=service/db", "--limit=1"), 0, "restart", "db, ")
+
+	l.step("status and logs")
+	l.expect(l.orca("status"), 0, "edge  root", "data  root")
+	l.expect(l.orca("status", "db", "--check"), 0, "running for ", "MiB of ", "sha256:", "restart by tester")
+	l.request("GET", "web/exit", "")
+	l.serves("web/", "1")
+	l.expect(l.orca("status", "web", "--check"), 1, "code 1, ", "web."+l.zone+", until ", "Docker has restarted orca-web")
+	l.expect(l.orca("logs", "db", "web", "--since=5m"), 0, "db  | ", "ready to accept connections", "web | ", "version 1 is up")
+	l.equal(l.orca("logs", "db", "--since=2100-01-01").String(), "")
+}
