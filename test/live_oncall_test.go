@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,7 +19,8 @@ func TestLiveOnCall(t *testing.T) {
 	l := newLab(t, "oncall", 86)
 	t.Cleanup(func() {
 		if os.Getenv("LIVE_KEEP") == "" {
-			l.expect(l.orca("destroy", "--confirm=oncall", "--exclude=service,secret", "--allow-destroy=vm/edge", "--allow-destroy=vm/data"), 0)
+			l.expect(l.orca("destroy", "--confirm=oncall", "--exclude=service,secret",
+				"--allow-destroy=vm/edge", "--allow-destroy=vm/data"), 0)
 		}
 	})
 	l.vm("edge", 10)
@@ -61,7 +63,8 @@ func checkOnCall(l *lab) {
 	}
 	l.expect(l.finish(deaf), 0)
 	l.expect(l.finish(inDB("sh", "-c", `echo "$1" >&2; exit 7`, "sh", "it's $HOME")), 7, "it's $HOME")
-	screen := l.onTerminal(inDB("sh", "-c", `trap 'exit 5' INT; echo ready; while :; do stty size; sleep 0.2; done`))
+	const sizes = `trap 'exit 5' INT; shopt -s checkwinsize; while :; do sleep 0.2; echo $LINES $COLUMNS; done`
+	screen := l.onTerminal(inDB("bash", "-c", sizes))
 	screen.await("24 80")
 	screen.resize(50, 132)
 	screen.await("50 132")
@@ -90,10 +93,15 @@ func checkOnCall(l *lab) {
 
 	l.step("restart: on the agent with its dependent, and on the master")
 	const started = "SELECT pg_postmaster_start_time()"
-	webID := func() string { return l.on("edge", "docker inspect -f '{{.Id}}' orca-web") }
+	inspectWeb := func(format string) string { return l.on("edge", "docker inspect -f '"+format+"' orca-web") }
+	webID := func() string { return inspectWeb("{{.Id}}") }
 	db, first := query(started), webID()
 	l.expect(l.orca("restart", "db"), 0, "restarts with it: ", "service/web")
 	second := webID()
+	l.serves("web/", "1")
+	l.request(http.MethodGet, "web/exit", "") // the restart that follows mends its route, for which the controller takes 30 s
+	l.eventually("web", "1 running", func() string { return inspectWeb("{{.RestartCount}} {{.State.Status}}") })
+	l.expect(l.orca("status", "web"), 0, "code 1, ", "web."+l.zone+", until ")
 	l.expect(l.orca("restart", "web"), 0)
 	if query(started) == db || second == first || webID() == second {
 		l.t.Fatalf("a restart has left the old process")
@@ -107,10 +115,7 @@ func checkOnCall(l *lab) {
 
 	l.step("status and logs")
 	l.expect(l.orca("status"), 0, "edge  root", "data  root")
-	l.expect(l.orca("status", "db", "--check"), 0, "running for ", "MiB of ", "sha256:", "restart by tester")
-	l.request("GET", "web/exit", "")
-	l.serves("web/", "1")
-	l.expect(l.orca("status", "web", "--check"), 1, "code 1, ", "web."+l.zone+", until ", "Docker has restarted orca-web")
+	l.expect(l.orca("status", "db", "--check"), 0, "running for ", "sha256:", "restart by tester")
 	l.expect(l.orca("logs", "db", "web", "--since=5m"), 0, "db  | ", "ready to accept connections", "web | ", "version 1 is up")
 	l.equal(l.orca("logs", "db", "--since=2100-01-01").String(), "")
 }

@@ -64,7 +64,8 @@ func TestExec(t *testing.T) {
 	passesAll := func() {
 		t.Helper()
 		r := exec(feed, "psql", "-c", "it's $HOME; `x`")
-		if want := "orca-db [\"psql\" \"-c\" \"it's $HOME; `x`\"] false"; r.status != 3 || r.stdout != dump || !strings.HasSuffix(r.stderr, want) {
+		const want = "orca-db [\"psql\" \"-c\" \"it's $HOME; `x`\"] false"
+		if r.status != 3 || r.stdout != dump || !strings.HasSuffix(r.stderr, want) {
 			t.Fatalf("exit %d, with %d of %d bytes\n%s", r.status, len(r.stdout), len(dump), r.stderr)
 		}
 	}
@@ -74,10 +75,13 @@ func TestExec(t *testing.T) {
 	w.expect(w.run("exec", "db", "psql"), 1, "then -- and a command")
 	w.expect(w.run("exec", "wbe", "--", "sh"), 1, "wbe has no container", "web")
 
-	w.manifest("a", "db", "db:1") // a move that is not applied yet
 	w.remove(dbManifest)
-	passesAll()
-	w.remove("manifests/a/db.toml")
+	w.machine("c", 30)
+	for _, vm := range []string{"a", "c"} { // moves that are not applied yet
+		w.manifest(vm, "db", "db:1")
+		passesAll()
+		w.remove("manifests/" + vm + "/db.toml")
+	}
 	w.worstNight()
 	passesAll()
 	w.controller.Docker("b").Stop("orca-db")
@@ -248,7 +252,6 @@ func TestRestartKeepsWhatRuns(t *testing.T) {
 	w.write("manifests/a/web.toml", "<<<<<<< HEAD\n")
 	w.renews("web", "web")
 
-	delete(w.variables, "ORCA_LEDGER_URL")
 	w.write("secrets.env", "KEY=a-value\n")
 	w.write(dbManifest, sound)
 	w.manifest("a", "web", "web:1", `domain = "www.pair.test"`, `depends_on = ["db"]`)
@@ -285,7 +288,8 @@ func TestStatusOfOneService(t *testing.T) {
 	w := onCallWorld(t)
 	w.variables["ORCA_ACTOR"] = "ada"
 	w.must("restart", "db")
-	w.expect(w.run("status", "db", "--check"), 0, "running for ", "Last exit     none", "16 MiB of 64 MiB (25%)", "sha256:", "restart by ada")
+	w.expect(w.run("status", "db", "--check"), 0, "running for ", "Last exit     none",
+		"16 MiB of 64 MiB (25%)", "sha256:", "restart by ada")
 	w.expect(w.run("status", "web"), 0, "www.pair.test, until 20", "(run 1, succeeded)")
 	w.expect(w.run("status", "wbe"), 1, `has a service "wbe"`, "web")
 
@@ -333,6 +337,21 @@ func TestLogsOfSeveralServices(t *testing.T) {
 	w.controller.Docker("a").Stop("orca-web")
 	w.worstNight()
 	w.expect(w.run("logs", "db", "web", "-f"), 0, "db  | 2020-01-01T02:00:00Z key (secret)\n", "web | GET /\n", "the log of web has ended")
+}
+
+func TestReplicasOnCall(t *testing.T) {
+	w := pairWorld(t)
+	w.manifest("a", "web", "web:1", "replicas = 9")
+	w.manifest("a", "web-10", "other:1")
+	w.converge()
+	w.controller.SetLogs("web", "up\n")
+	logs := w.must("logs", "web").stdout
+	w.equal(fmt.Sprint(strings.Count(logs, "\n"), " ", logs[:22]), "9 web-0 | up\nweb-1 | up\n")
+	w.expect(w.run("logs", "web", "-f"), 1, "at most 8 logs of a")
+	w.expect(w.run("exec", "web", "--", "sh"), 126, "In orca-web-0 on a.")
+	w.expect(w.run("status", "web"), 0, "orca-web-0 on a", "orca-web-8 on a")
+	w.renews("web", "web")
+	w.converge()
 }
 
 func TestHistoryOfOneAddress(t *testing.T) {

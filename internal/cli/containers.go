@@ -43,8 +43,11 @@ func (s *session) find(ctx context.Context, service string) (whereabouts, error)
 		return whereabouts{}, fmt.Errorf("reading %s: %w", cloudName, err)
 	}
 	var home string
-	if known := env.Service(service); known != nil && env.VM(known.Node()) != nil {
+	if known := env.Service(service); known != nil && !env.Local && env.VM(known.Node()) != nil {
 		home = known.Node()
+	}
+	if s.run.Facts.VMState(home) == resource.Absent { // the tree is ahead of the cloud
+		home = ""
 	}
 	vms, found, errs := []string{home}, make([]whereabouts, 1+len(env.VMs)), make([]error, 1+len(env.VMs))
 	if home != "" || env.Local {

@@ -56,7 +56,8 @@ func (p Printer) History(runs []*ledger.Run) {
 			started = "-"
 		}
 		changes := strconv.Itoa(len(run.Changes))
-		rows = append(rows, []string{strconv.Itoa(run.ID), started, run.Who, run.Command, source(run), changes, run.Result(), services(run)})
+		id := strconv.Itoa(run.ID)
+		rows = append(rows, []string{id, started, run.Who, run.Command, source(run), changes, run.Result(), services(run)})
 	}
 	p.Table(rows)
 }

@@ -55,6 +55,8 @@ func (p Printer) container(c resource.ContainerStatus, now time.Time) {
 		}
 		p.fact("Memory", memory)
 		p.fact("CPU", fmt.Sprintf("%.1f%% of one core", c.Use.CPUPercent))
+	} else if c.State == "running" {
+		p.fact("Memory", "Docker has no figures")
 	} else if c.MemoryLimit > 0 {
 		p.fact("Memory", "limited to "+c.MemoryLimit.Rounded())
 	}

@@ -77,7 +77,7 @@ type ContainerStatus struct {
 	Started  time.Time `json:"started_at,omitzero"`
 	Restarts int       `json:"restart_count"`
 	LastExit *Exit     `json:"last_exit,omitempty"`
-	// Use is known while it runs.
+	// Use is known while it runs, if the kernel keeps an account.
 	Use         *Use   `json:"use,omitempty"`
 	MemoryLimit Memory `json:"memory_limit_bytes,omitempty"`
 	Digest      string `json:"digest,omitempty"`

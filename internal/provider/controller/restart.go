@@ -130,7 +130,7 @@ func (r *Restart) obstacle(name string) (why, hint string) {
 		return "its last deploy did not end healthy, so it is not certain which spec it runs",
 			fmt.Sprintf("Apply again, or go back with `orca rollback --env %s %s`.", env, name)
 	case r.running[name] == nil && r.leavesRunning(status) && r.witnessOf(status.Node) == "":
-		return fmt.Sprintf("neither the ledger nor the tree has the spec that it runs, and controller %s cannot pause it", r.cluster.Version),
+		return fmt.Sprintf("only the controller has the spec that it runs, and %s cannot pause it on an agent", r.cluster.Version),
 			"Use the ledger or the commit with which it was applied, or add [ssh] to the overlay."
 	}
 	return "", ""

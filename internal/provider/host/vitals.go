@@ -81,6 +81,7 @@ func (d Daemon) lastExit(ctx context.Context, c resource.Container) (*resource.E
 	return exit, err
 }
 
+// use returns nil where the kernel keeps no account.
 func (d Daemon) use(ctx context.Context, c resource.Container) (*resource.Use, error) {
 	out, err := d.machine.Run(ctx, "docker", "stats", "--no-stream", "--format", "{{json .}}", c.ID)
 	if err != nil {
@@ -93,6 +94,8 @@ func (d Daemon) use(ctx context.Context, c resource.Container) (*resource.Use, e
 	cpu, cpuErr := strconv.ParseFloat(strings.TrimSuffix(stats.CPUPerc, "%"), 64)
 	if errors.Join(jsonErr, memoryErr, cpuErr) != nil {
 		return nil, fmt.Errorf("docker stats printed no figures for %s", c.Name)
+	} else if memory == 0 {
+		return nil, nil
 	}
 	return &resource.Use{Memory: resource.Memory(memory), CPUPercent: cpu}, nil
 }
