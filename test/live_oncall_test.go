@@ -11,33 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"testing"
 )
-
-func TestLiveOnCall(t *testing.T) {
-	t.Parallel()
-	l := newLab(t, "oncall", 86)
-	t.Cleanup(func() {
-		if os.Getenv("LIVE_KEEP") == "" {
-			l.expect(l.orca("destroy", "--confirm=oncall", "--exclude=service,secret",
-				"--allow-destroy=vm/edge", "--allow-destroy=vm/data"), 0)
-		}
-	})
-	l.vm("edge", 10)
-	l.vm("data", 20)
-	l.write("secrets.env", "DB_PASSWORD=canary-db-password\n")
-	l.write("manifests/data/db.toml", `name = "db"
-image = "`+os.Getenv("LAB_REGISTRY")+`/postgres:15"
-placement.node = "data"
-port = 5432
-resources.memory = "256Mi"
-volume.path = "/var/lib/postgresql/data"
-env.POSTGRES_PASSWORD = "${secrets.DB_PASSWORD}"
-`)
-	l.service("edge", "web", "1", `domain = "web.`+l.zone+`"`, `depends_on = ["db"]`)
-	l.apply()
-	checkOnCall(l)
-}
 
 // checkOnCall needs PostgreSQL as db on the agent data, and web, which depends on it, on the master edge.
 func checkOnCall(l *lab) {

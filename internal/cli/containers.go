@@ -99,11 +99,7 @@ func (s *session) noContainer(service string) error {
 	env := s.run.Env
 	hint := fmt.Sprintf("`orca status --env %s %s` says why.", env.Name, service)
 	if env.Service(service) == nil {
-		var names []string
-		for i := range env.Services {
-			names = append(names, env.Services[i].Name)
-		}
-		hint = diag.Suggest(service, names)
+		hint = diag.Suggest(service, workloadNames(env))
 	}
 	return resource.Hint(fmt.Errorf("%s %w", service, errNoContainer), hint)
 }

@@ -36,6 +36,17 @@ func (s *session) serviceDetail(ctx context.Context, name string) ([]resource.Se
 	return []resource.ServiceStatus{status}, err
 }
 
+func (s *session) jobDetail(ctx context.Context, name string) ([]resource.JobStatus, error) {
+	if err := s.reachJobs(ctx); err != nil {
+		return nil, err
+	}
+	jobs := slices.DeleteFunc(s.jobs.Status(ctx), func(j resource.JobStatus) bool { return j.Name != name })
+	if len(jobs) == 0 {
+		return nil, resource.Hint(fmt.Errorf("%s has no job %q", s.run.Env.Name, name), diag.Suggest(name, workloadNames(s.run.Env)))
+	}
+	return jobs, nil
+}
+
 func (s *session) addVitals(ctx context.Context, status *resource.ServiceStatus) {
 	w, err := s.find(ctx, status.Name)
 	if errors.Is(err, errNoContainer) {

@@ -22,18 +22,18 @@ func (a *App) logsCommand() *cobra.Command {
 	var follow, raw bool
 	var tail uint32
 	cmd := &cobra.Command{
-		Use:   "logs --env NAME SERVICE...",
-		Short: "Show the logs of services, with secrets hidden",
+		Use:   "logs --env NAME {SERVICE | JOB}...",
+		Short: "Show the logs of services and jobs, with secrets hidden",
 		Long: `Logs reads from Docker with [ssh], and otherwise from the controller, and hides
 the present values of secrets. With several services or replicas, each line
-starts with the name of its own.`,
+starts with the name of its own. The log of a job is that of its last run.`,
 		Example: `  orca logs --env prod portal
   orca logs --env prod portal pg-app -f --tail 10
   orca logs --env prod portal --since 15m`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	a.envFlag(cmd, &name)
-	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService, resource.KindJob)
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until interrupted")
 	cmd.Flags().Uint32Var(&tail, "tail", 100, "start with the last `N` lines")
 	cmd.Flags().StringVar(&since, "since", "", "start at this `TIME`: 15m ago, or \"2026-03-01 02:30\" in UTC")
@@ -78,18 +78,30 @@ func (s *session) logs(ctx context.Context, services []string, part resource.Log
 			continue
 		}
 		if !raw {
-			if err := s.learnSecrets(ctx, service); err != nil {
+			if err := s.learnSecrets(ctx, workloadArgs(services)[i]); err != nil {
 				problem := errors.New("the secrets in the log could not be hidden")
 				return multierror.Append(err, resource.Hint(problem, "To see it all the same, add --raw."))
 			}
 		}
-		found, err := s.serviceLogs(ctx, service, part)
+		found, err := s.logsOf(ctx, service, part)
 		sources, errs = append(sources, found...), multierror.Append(errs, err)
 	}
 	if part.Follow && errs.ErrorOrNil() != nil { // which nobody would hear of until the end
 		return errs
 	}
 	return multierror.Append(errs, s.app.printLogs(ctx, sources, part)).ErrorOrNil()
+}
+
+func (s *session) logsOf(ctx context.Context, name string, part resource.LogPart) ([]logSource, error) {
+	name, isJob := s.asJob(name)
+	if !isJob {
+		return s.serviceLogs(ctx, name, part)
+	}
+	job, err := s.findJob(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return []logSource{{name: name, vm: job.VM(), open: job.Log}}, nil
 }
 
 // serviceLogs returns a source for each of a service's containers, or else the controller as the only one.
@@ -129,7 +141,7 @@ func (w whereabouts) logs() (sources []logSource) {
 // learnSecrets fetches what a service's log may hold. It fails only for want of secrets that the service is known to use.
 func (s *session) learnSecrets(ctx context.Context, service string) error {
 	env, all := s.run.Env, []string{"*"} // a name that only the store could have
-	known := env.Service(service)
+	known := env.Workload(service)
 	if known == nil {
 		return s.vault.Fetch(ctx, all)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"yourplatform.com/orca/internal/remote"
-	"yourplatform.com/orca/internal/report"
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -49,8 +48,7 @@ func (a *App) printLogs(ctx context.Context, sources []logSource, part resource.
 			if prefix != "" && !strings.HasSuffix(line, "\n") {
 				line += "\n"
 			}
-			// Twice, since a secret may hold a colour code, or be split by one.
-			line = a.redactor.Redact(report.Unpainted(a.redactor.Redact(line)))
+			line = a.hidden(line)
 			mu.Lock()
 			defer mu.Unlock()
 			a.out.Printf("%s%s", prefix, line)

@@ -42,11 +42,6 @@ orca is killed or loses its connection, the container goes on.`,
 		}
 		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			ctx, s := cmd.Context(), a.newSession(t, env, resource.Options{})
-			if s.jobs == nil {
-				return resource.Hint(fmt.Errorf("%s does not say how its VMs are reached", env.Name), "Add [ssh] to "+tree.OverlayFile(name)+".")
-			} else if err := s.locate(ctx); err != nil {
-				return err
-			}
 			out := runner.Output{Stdout: a.stdout, Stderr: a.Stderr}
 			if !raw {
 				stdout, stderr := a.hiding(a.out), a.hiding(a.log)
@@ -92,9 +87,25 @@ func (s *session) runJob(ctx context.Context, name string, raw bool, out runner.
 	return job.Run(ctx, out)
 }
 
+// asJob takes a job by its address or, if the tree has it, by its name.
+func (s *session) asJob(arg string) (name string, isJob bool) {
+	name, isJob = strings.CutPrefix(arg, "job/")
+	return name, isJob || s.run.Env.Job(name) != nil
+}
+
+func (s *session) reachJobs(ctx context.Context) error {
+	if err := s.needDocker("a job"); err != nil {
+		return err
+	}
+	return s.locate(ctx)
+}
+
 // findJob returns a job that has been applied.
 func (s *session) findJob(ctx context.Context, name string) (*job.Handle, error) {
 	env := s.run.Env
+	if err := s.reachJobs(ctx); err != nil {
+		return nil, err
+	}
 	found, err := s.jobs.Find(ctx, name)
 	switch {
 	case found != nil || err != nil:
@@ -116,7 +127,9 @@ func (s *session) runInNewContainer(ctx context.Context, name string, command []
 	case service.Image == "" || resource.IsPlaceholder(service.Image):
 		return 0, resource.Hint(fmt.Errorf("%s has no image to start a container from", name), "`orca exec` runs a command in the one that it has.")
 	}
-	if err := s.vault.Fetch(ctx, service.Secrets()); err != nil {
+	if err := s.reachJobs(ctx); err != nil {
+		return 0, err
+	} else if err := s.vault.Fetch(ctx, service.Secrets()); err != nil {
 		return 0, err
 	}
 	return s.jobs.RunCommand(ctx, service, command, timeout, out)

@@ -21,11 +21,12 @@ func (a *App) statusCommand() *cobra.Command {
 	var name string
 	var check bool
 	cmd := &cobra.Command{
-		Use:   "status --env NAME [SERVICE]",
-		Short: "Show the VMs and services as they run",
+		Use:   "status --env NAME [SERVICE | JOB]",
+		Short: "Show the VMs, services and jobs as they run",
 		Long: `Status lists the VMs with their addresses, memory budget and disks, and the
-services with their health and what is wrong with their certificates. If one
-system cannot be read, it shows the other and fails.
+services with their health and what is wrong with their certificates, and each
+job's last and next run. If one system cannot be read, it shows the others and
+fails.
 
 For one service it shows who last changed it and when its certificates expire,
 and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
@@ -37,7 +38,7 @@ and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
 	a.envFlag(cmd, &name)
 	format := formatFlag(cmd, "text", "json")
 	cmd.Flags().BoolVar(&check, "check", false, "name what is unhealthy, and exit 1 if anything is")
-	cmd.ValidArgsFunction = a.completeNames(resource.KindService)
+	cmd.ValidArgsFunction = a.completeNames(resource.KindService, resource.KindJob)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withEnvAsIs(name, func(t *tree.Tree, env *resource.Environment) error {
 			status, err := a.newSession(t, env, resource.Options{}).status(cmd.Context(), serviceNames(args))
@@ -53,7 +54,7 @@ and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
 					resource.Status
 					Unhealthy []resource.Notice `json:"unhealthy,omitempty"`
 				}{status, unhealthy})
-			case len(args) == 0:
+			case len(args) == 0 || len(status.Jobs) > 0:
 				a.out.Status(status)
 			case len(status.Services) > 0:
 				a.out.Service(status.Services[0], time.Now())
@@ -68,19 +69,27 @@ and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
 	return cmd
 }
 
-// status returns that of the environment, or of the one service that is named. With an error it has what could be read.
+// status returns that of the environment, or of the one service or job that is named. With an error it has what
+// could be read.
 func (s *session) status(ctx context.Context, named []string) (resource.Status, error) {
 	var vms []resource.VMStatus
 	var services []resource.ServiceStatus
+	var jobs []resource.JobStatus
 	var cloudErr, err error
-	if len(named) > 0 {
-		services, err = s.serviceDetail(ctx, named[0])
-	} else {
+	switch name, isJob := s.asJob(strings.Join(named, "")); {
+	case isJob:
+		jobs, err = s.jobDetail(ctx, name)
+	case name != "":
+		services, err = s.serviceDetail(ctx, name)
+	default:
 		vms, cloudErr = s.vmStatus(ctx)
 		s.addDisks(ctx, vms)
 		services, err = s.serviceStatus(ctx)
+		if s.jobs != nil && cloudErr == nil {
+			jobs = s.jobs.Status(ctx)
+		}
 	}
-	status := resource.Status{FormatVersion: 1, Env: s.run.Env.Name, Cluster: s.run.Env.Cluster}
+	status := resource.Status{FormatVersion: 1, Env: s.run.Env.Name, Cluster: s.run.Env.Cluster, Jobs: jobs}
 	status.VMs, status.Services = append([]resource.VMStatus{}, vms...), append([]resource.ServiceStatus{}, services...)
 	return status, multierror.Append(nil, cloudErr, err).ErrorOrNil()
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf8"
 
 	"yourplatform.com/orca/internal/resource"
@@ -83,5 +84,33 @@ func (p Printer) Status(status resource.Status) {
 		p.Printf("\n")
 		p.Table(rows)
 	}
+	p.jobs(status.Jobs, &remarks)
 	p.Notices("Notices", remarks.Notices)
+}
+
+func (p Printer) jobs(jobs []resource.JobStatus, remarks *resource.Diff) {
+	rows := [][]string{{"JOB", "VM", "LAST RUN (UTC)", "RESULT", "NEXT (UTC)", "RUNS"}}
+	for _, j := range jobs {
+		last, result := "-", "-"
+		if j.Last != nil {
+			last, result = minute(j.Last.Started), j.Last.String()
+		}
+		rows = append(rows, []string{j.Name, cmp.Or(j.VM, "-"), last, result, minute(j.Next), j.Trigger})
+		for _, remark := range []string{j.Problem, j.Note} {
+			if remark != "" {
+				remarks.Noticef(resource.KindJob.Address(j.Name), "%s", remark)
+			}
+		}
+	}
+	if len(jobs) > 0 {
+		p.Printf("\n")
+		p.Table(rows)
+	}
+}
+
+func minute(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.UTC().Format("2006-01-02 15:04")
 }

@@ -2,6 +2,7 @@ package resource
 
 import (
 	"errors"
+	"strconv"
 	"time"
 )
 
@@ -45,6 +46,21 @@ type LogPart struct {
 	Since time.Time
 	// Follow goes on with the lines that are yet to come.
 	Follow bool
+}
+
+// Command returns the one that prints this part of a container's log.
+func (part LogPart) Command(container string) []string {
+	words := []string{"docker", "logs"}
+	if part.Tail != AllLines {
+		words = append(words, "--tail", strconv.Itoa(part.Tail))
+	}
+	if !part.Since.IsZero() {
+		words = append(words, "--since", strconv.FormatInt(part.Since.Unix(), 10))
+	}
+	if part.Follow {
+		words = append(words, "--follow")
+	}
+	return append(words, container)
 }
 
 // AllLines is the Tail that leaves nothing out.

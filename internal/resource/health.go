@@ -36,5 +36,13 @@ func (s Status) Unhealthy() []Notice {
 			}
 		}
 	}
+	for _, j := range s.Jobs {
+		if j.Problem != "" {
+			found.Noticef(KindJob.Address(j.Name), "%s", j.Problem)
+		}
+		if j.Last.IsFailure() {
+			found.Noticef(KindJob.Address(j.Name), "its last run %s", j.Last.Ending())
+		}
+	}
 	return found.Notices
 }

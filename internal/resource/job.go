@@ -188,6 +188,14 @@ func (r JobRun) String() string {
 	return strings.ReplaceAll(string(r.Outcome), "-", " ")
 }
 
+// Ending returns how the run has ended, as the rest of a sentence.
+func (r JobRun) Ending() string {
+	if r.Outcome == CutOff || r.Outcome == Skipped {
+		return "was " + r.String()
+	}
+	return r.String()
+}
+
 // A Proof is what the ledger keeps of a job: the image that was last applied, and whether that went well.
 type Proof struct {
 	Image string `json:"image"`

@@ -12,6 +12,7 @@ type Status struct {
 	Cluster       string          `json:"cluster"`
 	VMs           []VMStatus      `json:"vms"`
 	Services      []ServiceStatus `json:"services"`
+	Jobs          []JobStatus     `json:"jobs,omitempty"`
 }
 
 // VMStatus is a VM that exists, or that the tree asks for.

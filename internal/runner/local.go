@@ -38,23 +38,14 @@ func (local) write(name, text string) error {
 	return os.Rename(name+".new", name)
 }
 
-func (l local) command(ctx context.Context, words ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "/usr/bin/env", words...)
-	cmd.Env = append(cmd.Environ(), "PATH="+l.path)
-	return cmd
+// withPath returns a command that finds its programs where the operator would.
+func (l local) withPath(words ...string) []string {
+	return append([]string{"/usr/bin/env", "PATH=" + l.path}, words...)
 }
 
-func (l local) exec(ctx context.Context, c remote.Command) error {
-	cmd := l.command(ctx, c.Words...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, c.Stdout, c.Stderr
-	return asRemote(c.Words[0], cmd.Run())
-}
-
-func asRemote(name string, err error) error {
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return &remote.ExitError{Command: name, Status: exit.ExitCode()}
-	}
-	return err
+func (l local) exec(ctx context.Context, cmd remote.Command) error {
+	cmd.Words = l.withPath(cmd.Words...)
+	return remote.Local{}.Exec(ctx, cmd)
 }
 
 // lock returns the locked file, or without wait nil if another has it.
@@ -89,7 +80,8 @@ func (l local) run(ctx context.Context, dir string, mode Mode, id string) error 
 	if err != nil {
 		return err
 	}
-	cmd := l.command(context.WithoutCancel(ctx), "sh", filepath.Join(dir, "run"), string(mode), id)
+	words := l.withPath("sh", filepath.Join(dir, "run"), string(mode), id)
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{lock}, &syscall.SysProcAttr{Setsid: true}
 	if err := errors.Join(cmd.Start(), lock.Close()); err != nil {
 		return err
@@ -98,7 +90,10 @@ func (l local) run(ctx context.Context, dir string, mode Mode, id string) error 
 	go func() { ended <- cmd.Wait() }()
 	select {
 	case err := <-ended:
-		return asRemote("sh", err)
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+			return &remote.ExitError{Command: "sh", Status: exit.ExitCode()}
+		}
+		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

@@ -50,15 +50,5 @@ func (d Daemon) Dial(ctx context.Context, c resource.Container, port uint16) (ne
 
 // Logs returns a container's log, which may hold secrets.
 func (d Daemon) Logs(ctx context.Context, c resource.Container, part resource.LogPart) (io.ReadCloser, error) {
-	words := []string{"docker", "logs"}
-	if part.Tail != resource.AllLines {
-		words = append(words, "--tail", strconv.Itoa(part.Tail))
-	}
-	if !part.Since.IsZero() {
-		words = append(words, "--since", strconv.FormatInt(part.Since.Unix(), 10))
-	}
-	if part.Follow {
-		words = append(words, "--follow")
-	}
-	return d.machine.Stream(ctx, append(words, c.ID)...)
+	return d.machine.Stream(ctx, part.Command(c.ID)...)
 }

@@ -86,5 +86,5 @@ func failure(run *runner.Run, j *resource.Job) string {
 	if run.Outcome == resource.TimedOut {
 		return fmt.Sprintf("it was ended at its timeout of %s", j.Timeout)
 	}
-	return "it " + describe(run.JobRun)
+	return "it " + run.Ending()
 }

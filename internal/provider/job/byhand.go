@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -47,17 +48,15 @@ func (p *Provider) Find(ctx context.Context, name string) (*Handle, error) {
 	return nil, errors.Join(errs...)
 }
 
-// Log passes on the output of the last run. The options are those of docker logs.
-func (h *Handle) Log(ctx context.Context, out runner.Output, options ...string) error {
+// VM returns the name of the job's machine.
+func (h *Handle) VM() string { return h.machine.VM }
+
+// Log returns the output of the last run, which may hold secrets.
+func (h *Handle) Log(ctx context.Context, part resource.LogPart) (io.ReadCloser, error) {
 	if h.Last == nil {
-		return fmt.Errorf("%s has not run yet", h.Address)
+		return nil, fmt.Errorf("%s has not run yet", h.Address)
 	}
-	trouble, started := h.machine.Trouble(h.Address, h.Last)
-	if !started && h.Last.IsFailure() {
-		_, err := fmt.Fprintln(out.Stderr, trouble)
-		return err
-	}
-	return h.machine.Log(ctx, h.Address, out, options...)
+	return h.machine.Log(ctx, h.Address, h.Last, part), nil
 }
 
 // Run runs the job now, and returns its exit status. If the context ends, so does its container.

@@ -155,15 +155,7 @@ func whyDue(m match) string {
 	case m.have.Busy():
 		return why + "; a run is under way, which is waited for"
 	}
-	return why + "; the last run " + describe(m.have.Last.JobRun)
-}
-
-// describe returns how a run has ended, as the rest of a sentence.
-func describe(r resource.JobRun) string {
-	if r.Outcome == resource.CutOff || r.Outcome == resource.Skipped {
-		return "was " + r.String()
-	}
-	return r.String()
+	return why + "; the last run " + m.have.Last.Ending()
 }
 
 // addEdges says what a run waits for. The services that wait for it say so themselves.

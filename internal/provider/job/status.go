@@ -28,6 +28,9 @@ func (p *Provider) Status(ctx context.Context) []resource.JobStatus {
 	var looks sync.WaitGroup
 	for _, vm := range p.cfg.Fleet.VMs() {
 		looks.Go(func() {
+			if p.run.Facts.VMState(vm) == resource.Absent {
+				return
+			}
 			s, err := p.look(ctx, vm)
 			p.mu.Lock()
 			defer p.mu.Unlock()
