@@ -174,7 +174,10 @@ func TestKeyReference(t *testing.T) {
 	for _, table := range []struct {
 		title  string
 		format reflect.Type
-	}{{"Service", reflect.TypeFor[tree.Service]()}, {"VM", reflect.TypeFor[tree.VM]()}, {"Overlay", reflect.TypeFor[tree.Overlay]()}} {
+	}{
+		{"Service", reflect.TypeFor[tree.Service]()}, {"Job", reflect.TypeFor[tree.Job]()},
+		{"VM", reflect.TypeFor[tree.VM]()}, {"Overlay", reflect.TypeFor[tree.Overlay]()},
+	} {
 		fmt.Fprintf(&page, "\n### %s\n\n| Key | Type | Meaning |\n|---|---|---|\n", table.title)
 		list("", table.format)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -47,8 +48,8 @@ port = 8080
 domain = "api.jobs.test"
 depends_on = ["db"]
 resources.memory = "128Mi"
-cmd = ["/program"]
-files."/program" = { source = "program", mode = "0755" }
+cmd = ["sh", "-ec", "gunzip </program.gz >/tmp/program; chmod +x /tmp/program; exec /tmp/program"]
+files."/program.gz".source = "program.gz"
 env.DATABASE = "postgres://postgres:${secrets.DB_PASSWORD|url}@${service.db.address}/postgres"
 env.STEP = "first"
 
@@ -93,9 +94,7 @@ func TestLiveJobs(t *testing.T) {
 	const manifest, key = "manifests/edge/api.toml", "canary-line-one 'quoted' $HOME\n\tcanary-line-two\\n\n"
 	l.withDatabase()
 	l.service("edge", "web", "1", `domain = "web.`+l.zone+`"`, `depends_on = ["db"]`)
-	program, err := os.ReadFile("../bin/lab-app")
-	l.check(err)
-	l.write("program", string(program))
+	l.write("program.gz", l.finish(exec.Command("gzip", "-c", "../bin/lab-app")).stdout)
 	l.write(manifest, fmt.Sprintf(liveJobs, os.Getenv("LAB_REGISTRY")))
 	l.write("manifests/data/nightly.toml", liveNightly)
 	l.write("secrets.env", l.read("secrets.env")+`KEY="canary-line-one 'quoted' \$HOME\n`+"\t"+`canary-line-two\\n\n"`+"\n")
