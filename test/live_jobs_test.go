@@ -166,8 +166,8 @@ func TestLiveJobs(t *testing.T) {
 	l.step("the schedule fires after a reboot, with a secret that is whole and on no command line")
 	l.on("data", "rm /var/lib/nightly/fired") // so it has fired before
 	l.reboot("data")
-	// The watcher's own command line has the word in two parts.
-	watch := `until [ -s /var/lib/nightly/fired ]; do cat /proc/[0-9]*/cmdline 2>/dev/null | grep -ac 'canary[-]line'; done | sort -u`
+	// The brackets keep the watcher from finding its own command line.
+	watch := `until cat /proc/[0-9]*/cmdline 2>/dev/null | grep -ac 'canary[-]line'; [ -s /var/lib/nightly/fired ]; do :; done | sort -u`
 	l.on("data", "rm -f /var/lib/nightly/fired")
 	l.equal(l.on("data", "timeout 150 sh -c "+shellescape.Quote(watch)), "0")
 	l.equal(l.on("data", "head -1 /var/lib/nightly/fired"), fmt.Sprintf("%x", sha256.Sum256([]byte(key))))
