@@ -105,7 +105,8 @@ func TestLiveJobs(t *testing.T) {
 	l.serves("api/", "15")
 	l.replace(manifest, "postgres:15", "postgres:15-b")
 	r := l.apply()
-	if job, service := strings.Index(r.stderr, "job/migrate: succeeded"), strings.Index(r.stderr, "service/api: "); job < 0 || service < job {
+	if job, service := strings.Index(r.stderr, "job/migrate: succeeded"), strings.Index(r.stderr, "service/api: "); job < 0 ||
+		service < job {
 		t.Fatalf("the job did not end before its service began:\n%s", r)
 	}
 	l.apply()
@@ -132,7 +133,8 @@ func TestLiveJobs(t *testing.T) {
 	next := l.command("apply", "--env=prod", "--yes")
 	next.Stdout, next.Stderr = &output, &output
 	l.check(next.Start())
-	l.eventually("the next apply waits", "true", func() string { return fmt.Sprint(strings.Contains(output.String(), "waiting for the run")) })
+	l.eventually("the next apply waits", "true",
+		func() string { return fmt.Sprint(strings.Contains(output.String(), "waiting for the run")) })
 	l.serves("api/env/STEP", "first")
 	l.sql("data", "db", "create table go_on ()")
 	if err := next.Wait(); err != nil {

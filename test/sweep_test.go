@@ -28,7 +28,8 @@ type call struct {
 const onHosts = "hosts"
 
 // varying matches what differs from run to run: IDs, hashes and the fields of a receipt.
-var varying = regexp.MustCompile(`-[a-z2-7]{12}\.service| (?:once|now) [a-z2-7]{12}$|[0-9a-f][0-9a-f-]{11,}( [0-9a-f]{12})*|v1_\w*_(ok|pending)`)
+var varying = regexp.MustCompile(`-[a-z2-7]{12}\.service| (?:once|now) [a-z2-7]{12}$|` +
+	`[0-9a-f][0-9a-f-]{11,}( [0-9a-f]{12})*|v1_\w*_(ok|pending)`)
 
 // kind names the call alike in every run.
 func (c call) kind() string { return strings.TrimSpace(varying.ReplaceAllString(c.text, "*$2")) }

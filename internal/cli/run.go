@@ -70,7 +70,8 @@ orca is killed or loses its connection, the container goes on.`,
 func (s *session) runJob(ctx context.Context, name string, raw bool, out runner.Output) (int, error) {
 	env := s.run.Env
 	if env.Service(name) != nil {
-		return 0, resource.Hint(fmt.Errorf("%s is a service", name), "Give the command to run: `orca run --env "+env.Name+" "+name+" -- COMMAND`.")
+		return 0, resource.Hint(fmt.Errorf("%s is a service", name),
+			"Give the command to run: `orca run --env "+env.Name+" "+name+" -- COMMAND`.")
 	}
 	job, err := s.findJob(ctx, name)
 	if err != nil {
@@ -81,7 +82,8 @@ func (s *session) runJob(ctx context.Context, name string, raw bool, out runner.
 	}
 	if !raw {
 		if err := s.vault.Fetch(ctx, job.Job.Secrets()); err != nil {
-			return 0, multierror.Append(err, resource.Hint(errors.New("the secrets in its output could not be hidden"), "To run it all the same, add --raw."))
+			return 0, multierror.Append(err, resource.Hint(errors.New("the secrets in its output could not be hidden"),
+				"To run it all the same, add --raw."))
 		}
 	}
 	return job.Run(ctx, out)
@@ -111,21 +113,26 @@ func (s *session) findJob(ctx context.Context, name string) (*job.Handle, error)
 	case found != nil || err != nil:
 		return found, err
 	case env.Job(name) != nil:
-		return nil, resource.Hint(fmt.Errorf("job/%s has not been applied", name), "Run `orca apply --env "+env.Name+" --only job/"+name+"`.")
+		return nil, resource.Hint(fmt.Errorf("job/%s has not been applied", name),
+			"Run `orca apply --env "+env.Name+" --only job/"+name+"`.")
 	}
 	return nil, resource.Hint(fmt.Errorf("%s has no job %q", env.Name, name), diag.Suggest(name, workloadNames(env)))
 }
 
-func (s *session) runInNewContainer(ctx context.Context, name string, command []string, timeout time.Duration, out runner.Output) (int, error) {
+func (s *session) runInNewContainer(
+	ctx context.Context, name string, command []string, timeout time.Duration, out runner.Output,
+) (int, error) {
 	env := s.run.Env
 	service := env.Service(name)
 	switch {
 	case service == nil && env.Job(strings.TrimPrefix(name, "job/")) != nil:
-		return 0, resource.Hint(fmt.Errorf("%s is a job, and has its command in the tree", name), "Leave the command out, or name a service.")
+		return 0, resource.Hint(fmt.Errorf("%s is a job, and has its command in the tree", name),
+			"Leave the command out, or name a service.")
 	case service == nil:
 		return 0, resource.Hint(fmt.Errorf("%s has no service %q", env.Name, name), diag.Suggest(name, workloadNames(env)))
 	case service.Image == "" || resource.IsPlaceholder(service.Image):
-		return 0, resource.Hint(fmt.Errorf("%s has no image to start a container from", name), "`orca exec` runs a command in the one that it has.")
+		return 0, resource.Hint(fmt.Errorf("%s has no image to start a container from", name),
+			"`orca exec` runs a command in the one that it has.")
 	}
 	if err := s.reachJobs(ctx); err != nil {
 		return 0, err

@@ -86,7 +86,8 @@ func (s *session) openHosts(source *survey.Source) error {
 
 // readsHosts is false in a teardown, where what is on the hosts goes with them.
 func (s *session) readsHosts() bool {
-	return s.hosts != nil && !s.run.Options.Teardown && (s.run.Options.Touches(append(hostKinds(), resource.KindJob)) || s.readsController())
+	return s.hosts != nil && !s.run.Options.Teardown &&
+		(s.run.Options.Touches(append(hostKinds(), resource.KindJob)) || s.readsController())
 }
 
 // readsController is true also for jobs, which wait for services. Those in turn wait for jobs.

@@ -170,7 +170,9 @@ func (l *Ledger) Begin(ctx context.Context, run *Run) error {
 }
 
 // Finish records the end of a run. deployed is nil if it left the controller alone.
-func (l *Ledger) Finish(ctx context.Context, run *Run, end End, deployed map[string]resource.Deployed, jobs map[string]resource.Proof) error {
+func (l *Ledger) Finish(
+	ctx context.Context, run *Run, end End, deployed map[string]resource.Deployed, jobs map[string]resource.Proof,
+) error {
 	head, err := l.Head(ctx)
 	if err != nil {
 		return err

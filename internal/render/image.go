@@ -75,7 +75,8 @@ func (r *renderer) parseImage(image string, at diag.Pos) (tag, digest string, ok
 
 func (r *renderer) checkPins() {
 	for name := range r.pins {
-		if s := cmp.Or(r.services[name], r.jobContainer(name)); (s == nil || s.Unpinned == "") && !r.tree.Unreadable[name] && !r.tree.Mending {
+		s := cmp.Or(r.services[name], r.jobContainer(name))
+		if (s == nil || s.Unpinned == "") && !r.tree.Unreadable[name] && !r.tree.Mending {
 			r.warnf(r.pinsNode.At(name), "the pin of %s matches no image of this environment", name).
 				Fix("Delete the line from %s.", tree.PinsFile(r.env.Name))
 		}

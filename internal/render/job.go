@@ -77,7 +77,8 @@ func (r *renderer) isForLeftOut(n *tree.Node) bool {
 		return r.isLeftOut(string(name))
 	}
 	for _, key := range []string{"before", "after"} {
-		if list := n.Get(key); list != nil && len(list.Items) > 0 && !slices.ContainsFunc(list.Items, func(n *tree.Node) bool { return !leftOut(n) }) {
+		isHere := func(n *tree.Node) bool { return !leftOut(n) }
+		if list := n.Get(key); list != nil && len(list.Items) > 0 && !slices.ContainsFunc(list.Items, isHere) {
 			return true
 		}
 	}
@@ -231,7 +232,8 @@ func (r *renderer) readTrigger(j *job) {
 	if j.node.Has("timeout") {
 		timeout, err := time.ParseDuration(w.Timeout)
 		if err != nil || timeout < time.Second {
-			r.errorf(j.node.At("timeout"), "timeout cannot be %q", w.Timeout).Fix(`Give a second or more, with its unit, such as "30s" or "2h".`)
+			r.errorf(j.node.At("timeout"), "timeout cannot be %q", w.Timeout).
+				Fix(`Give a second or more, with its unit, such as "30s" or "2h".`)
 		}
 		j.rest.Timeout = timeout
 	}

@@ -48,16 +48,17 @@ func (p Printer) container(c resource.ContainerStatus, now time.Time) {
 	}
 	p.fact("Restarts", strconv.Itoa(c.Restarts))
 	p.fact("Last exit", lastExit(c.LastExit, now))
-	if c.Use != nil {
+	switch {
+	case c.Use != nil:
 		memory := c.Use.Memory.Rounded() + ", with no limit"
 		if c.MemoryLimit > 0 {
 			memory = fmt.Sprintf("%s of %s (%d%%)", c.Use.Memory.Rounded(), c.MemoryLimit.Rounded(), 100*c.Use.Memory/c.MemoryLimit)
 		}
 		p.fact("Memory", memory)
 		p.fact("CPU", fmt.Sprintf("%.1f%% of one core", c.Use.CPUPercent))
-	} else if c.State == "running" {
+	case c.State == "running":
 		p.fact("Memory", "Docker has no figures")
-	} else if c.MemoryLimit > 0 {
+	case c.MemoryLimit > 0:
 		p.fact("Memory", "limited to "+c.MemoryLimit.Rounded())
 	}
 	p.fact("Digest", c.Digest)

@@ -77,7 +77,8 @@ func ForJob(j *resource.Job, cluster string, fill func(resource.Text) string) (T
 	}
 	networks := j.Networks()
 	for _, name := range networks {
-		work = append(work, fmt.Sprintf("docker network inspect %s >/dev/null 2>&1 || docker network create %[1]s >/dev/null || true", Quote(name)))
+		work = append(work, fmt.Sprintf("docker network inspect %s >/dev/null 2>&1 || docker network create %[1]s >/dev/null || true",
+			Quote(name)))
 	}
 	work = append(work, create+" >/dev/null")
 	for _, name := range networks[1:] {

@@ -59,7 +59,8 @@ func (m *Machine) Run(ctx context.Context, a resource.Address, mode Mode, output
 	runErr := m.inTurn(ctx, func() error { return m.run(ctx, m.dir(a), mode, id) })
 	ended()
 	if err := errors.Join(following.Wait(), ctx.Err()); err != nil || runErr != nil && !remote.Failed(runErr) {
-		return nil, resource.Hint(fmt.Errorf("lost sight of the run: %w", cmp.Or(context.Cause(ctx), err, runErr)), "If it has started, it goes on.")
+		return nil, resource.Hint(fmt.Errorf("lost sight of the run: %w", cmp.Or(context.Cause(ctx), err, runErr)),
+			"If it has started, it goes on.")
 	}
 	t, err := m.Task(ctx, a)
 	switch {

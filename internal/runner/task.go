@@ -80,7 +80,8 @@ func (t Task) script(dir string, logins []string) string {
 	for _, service := range t.Needs {
 		checks = append(checks, "is_up "+Quote("^/?orca-"+regexp.QuoteMeta(service)+"(-[0-9]+)?$"))
 	}
-	fmt.Fprintf(&s, "services_are_up() { %s; }\nwork() {\n%s\n}\ntidy() {\n:\n%s\n}\n%s", strings.Join(checks, " && "), t.Work, t.Tidy, frame)
+	fmt.Fprintf(&s, "services_are_up() { %s; }\nwork() {\n%s\n}\ntidy() {\n:\n%s\n}\n%s", strings.Join(checks, " && "), t.Work, t.Tidy,
+		frame)
 	return s.String()
 }
 

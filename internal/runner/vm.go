@@ -69,7 +69,8 @@ func (v vm) command(ctx context.Context, words ...string) error {
 func Unit(dir string) string { return "orca-" + path.Base(dir) }
 
 func (v vm) run(ctx context.Context, dir string, mode Mode, id string) error {
-	return v.command(ctx, "systemd-run", "--quiet", "--wait", "--collect", "--property=After=docker.service", "--unit="+Unit(dir)+"-"+id+".service",
+	return v.command(ctx, "systemd-run", "--quiet", "--wait", "--collect", "--property=After=docker.service",
+		"--unit="+Unit(dir)+"-"+id+".service",
 		"flock", "--no-fork", dir+"/lock", "sh", dir+"/run", string(mode), id)
 }
 

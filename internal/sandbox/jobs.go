@@ -40,7 +40,8 @@ func (c *Controller) DuringJobs(f func(*resource.Job)) {
 func (st *site) Perform(h *hosts.Host, t runner.Description) hosts.Ending {
 	c, j, docker := st.controller, t.Job, st.Docker(h.Name)
 	if !docker.CanPull(j.Image) {
-		return hosts.Ending{Outcome: resource.Failed, Status: 1, Trouble: "Error response from daemon: manifest for " + j.Image + " not found\n"}
+		return hosts.Ending{Outcome: resource.Failed, Status: 1,
+			Trouble: "Error response from daemon: manifest for " + j.Image + " not found\n"}
 	}
 	c.jobs.mu.Lock()
 	during := c.jobs.during

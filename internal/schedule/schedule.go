@@ -28,7 +28,8 @@ func Parse(s resource.Schedule) (Times, error) {
 	if strings.Contains(s.Cron, "TZ=") {
 		return Times{}, errors.New("the time zone has a key of its own")
 	}
-	parsed, err := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).Parse(s.Cron)
+	const syntax = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom
+	parsed, err := cron.MustNewParser(syntax).Parse(s.Cron)
 	if err != nil {
 		return Times{}, err
 	}

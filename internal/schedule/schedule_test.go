@@ -73,7 +73,8 @@ func TestSystemdFiresWhenCronWould(t *testing.T) {
 			t.Fatalf("%s: %v", s, err)
 		}
 		base := time.Date(2027, 3, rapid.IntRange(1, 31).Draw(t, "day"), 12, 0, 30, 0, time.UTC)
-		cmd := exec.Command("systemd-analyze", append([]string{"calendar", fmt.Sprint("--base-time=@", base.Unix())}, times.Calendar()...)...)
+		cmd := exec.Command("systemd-analyze",
+			append([]string{"calendar", fmt.Sprint("--base-time=@", base.Unix())}, times.Calendar()...)...)
 		cmd.Env = []string{"TZ=UTC"}
 		out, err := cmd.CombinedOutput()
 		var next []string

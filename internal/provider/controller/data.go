@@ -75,7 +75,8 @@ func (p *Provider) howToMove(m match) []string {
 	}
 	tar := func(vm, flags string) string {
 		target := shellescape.Quote(cmp.Or(vm, p.run.Env.Master()))
-		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, resource.VolumeName(m.Name), flags)
+		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, resource.VolumeName(m.Name),
+			flags)
 	}
 	return []string{
 		fmt.Sprintf("orca stop --env %s %s", env, m.Name),

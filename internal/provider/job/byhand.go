@@ -63,7 +63,8 @@ func (h *Handle) Log(ctx context.Context, part resource.LogPart) (io.ReadCloser,
 func (h *Handle) Run(ctx context.Context, out runner.Output) (int, error) {
 	if h.Busy() {
 		since := h.Last.Started.Format(time.DateTime + " MST")
-		return 0, resource.Hint(fmt.Errorf("%s has been running since %s", h.Address, since), "Its runs never overlap. `orca logs -f` follows that one.")
+		return 0, resource.Hint(fmt.Errorf("%s has been running since %s", h.Address, since),
+			"Its runs never overlap. `orca logs -f` follows that one.")
 	}
 	// The run is seen to its end, so that nothing is left behind.
 	whole, over := context.WithCancel(context.WithoutCancel(ctx))
@@ -89,7 +90,9 @@ func (h *Handle) Run(ctx context.Context, out runner.Output) (int, error) {
 }
 
 // RunCommand runs a command in a new container of a service, as the tree has that. Its secrets must have been fetched.
-func (p *Provider) RunCommand(ctx context.Context, s *resource.Service, command []string, timeout time.Duration, out runner.Output) (int, error) {
+func (p *Provider) RunCommand(
+	ctx context.Context, s *resource.Service, command []string, timeout time.Duration, out runner.Output,
+) (int, error) {
 	j := &resource.Job{From: s.Name, Timeout: timeout}
 	j.Files, j.Spec = s.Files, resource.Spec{
 		Name: oneOffMark + s.Name + "-" + strings.ToLower(rand.Text()[:6]), Image: s.Image, Env: s.Env, Mounts: s.Mounts,

@@ -50,7 +50,8 @@ func (m match) installed(name string) (all []*runner.Installed) {
 // due reports whether an apply has to run the job.
 func (m match) due() bool {
 	fingerprint := m.want.Fingerprint()
-	return m.want.RunsInApply() && !slices.ContainsFunc(m.installed(m.want.Name), func(t *runner.Installed) bool { return t.HasDone(fingerprint) })
+	return m.want.RunsInApply() && !slices.ContainsFunc(m.installed(m.want.Name),
+		func(t *runner.Installed) bool { return t.HasDone(fingerprint) })
 }
 
 // Diff compares each job with its script and its timer, and its fingerprint with those that have succeeded.
@@ -168,7 +169,8 @@ func (p *Provider) addEdges(d *resource.Diff, c *resource.Change, j *resource.Jo
 		case mustMatch, !isUp && facts.Withheld(at):
 			c.Needs = append(c.Needs, at)
 		case !isUp && !p.run.Options.Selects(at):
-			d.Block(c.Address, fmt.Sprintf("it depends on %s, which is not running and which this run leaves out", name), "Select that too.")
+			d.Block(c.Address, fmt.Sprintf("it depends on %s, which is not running and which this run leaves out", name),
+				"Select that too.")
 		}
 		c.After = append(c.After, at)
 	}
@@ -206,7 +208,8 @@ func flatten(j *resource.Job) map[string]string {
 		flat["entrypoint"] = fmt.Sprintf("%q", resource.Strings(*j.Entrypoint))
 	}
 	for _, f := range j.Files {
-		flat["files."+f.Path] = fmt.Sprintf("%.8s, mode %04o, owner %s", resource.Digest(string(f.Content), string(f.Bytes)), f.Mode, cmp.Or(f.Owner, "root"))
+		flat["files."+f.Path] = fmt.Sprintf("%.8s, mode %04o, owner %s", resource.Digest(string(f.Content), string(f.Bytes)), f.Mode,
+			cmp.Or(f.Owner, "root"))
 	}
 	return flat
 }

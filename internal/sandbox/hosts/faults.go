@@ -28,8 +28,8 @@ func (c Call) String() string { return c.VM + " " + c.Verb + " " + c.Object }
 
 var (
 	writingVerbs    = regexp.MustCompile(`^(Put|Setstat|Rename|Remove|Mkdir|Rmdir)$`)
-	writingCommands = regexp.MustCompile(`^(curl|flock /run|systemd-run|docker (stop|rm)|nft (-f|flush|add|delete)|(mount|unmount|grow)_volume|` +
-		`systemctl (daemon-reload|reload|restart|start|stop|enable|disable))\b`)
+	writingCommands = regexp.MustCompile(`^(curl|flock /run|systemd-run|docker (stop|rm)|nft (-f|flush|add|delete)|` +
+		`(mount|unmount|grow)_volume|systemctl (daemon-reload|reload|restart|start|stop|enable|disable))\b`)
 )
 
 // Writes reports whether the call may change something.
