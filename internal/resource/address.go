@@ -29,12 +29,16 @@ const (
 	KindSecret     Kind = "secret"     // secret/DB_PASSWORD
 	KindService    Kind = "service"    // service/portal
 	KindJob        Kind = "job"        // job/portal-migrate
+	KindData       Kind = "data"       // data/pg-app: what is put into a service's volume before it starts
+	KindRepository Kind = "repository" // repository/shop-prod: restic's, in the bucket
+	KindBackup     Kind = "backup"     // backup/pg-app: the timer that saves a service's data
 )
 
 // Kinds returns every kind, in the order in which a plan lists them.
 func Kinds() []Kind {
 	return []Kind{KindNetwork, KindFirewall, KindPort, KindIP, KindVolume, KindVM,
-		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindService, KindJob}
+		KindController, KindRegistry, KindNftables, KindFile, KindZone, KindDNS, KindSecret, KindData, KindService, KindJob,
+		KindRepository, KindBackup}
 }
 
 // Address returns the address of the resource of this kind with the name.

@@ -29,6 +29,7 @@ type Environment struct {
 	Cloud      *Cloud       `json:"cloud,omitempty"` // nil: no VM is managed
 	Controller Controller   `json:"controller"`
 	Secrets    SecretSource `json:"secrets"`
+	Backups    *Backups     `json:"backups,omitempty"` // nil: nothing is backed up
 	Ledger     string       `json:"ledger,omitempty"`
 	// RequireDigests refuses an image that has none.
 	RequireDigests bool `json:"require_digests,omitempty"`
@@ -264,7 +265,7 @@ const NewestFormat = 2
 // FormatVersion returns the version of a saved plan or a release that holds the environment.
 // It is the lowest that will do: an orca that would pass over a part refuses the whole.
 func (e *Environment) FormatVersion() int {
-	if len(e.Jobs) > 0 {
+	if len(e.Jobs) > 0 || e.Backups != nil || slices.ContainsFunc(e.Services, func(s Service) bool { return s.RenamedFrom != "" }) {
 		return 2
 	}
 	return 1

@@ -109,6 +109,12 @@ func (e *Environment) Addresses() []Address {
 	for i := range e.Jobs {
 		all = append(all, e.Jobs[i].Address())
 	}
+	if e.Backups != nil {
+		all = append(all, KindRepository.Address(e.Cluster), KindBackup.Address(ControllerHome))
+	}
+	for _, s := range e.BackedUp() {
+		all = append(all, KindBackup.Address(s.Name))
+	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }

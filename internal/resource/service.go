@@ -17,6 +17,10 @@ type Service struct {
 	Protect  bool     `json:"protect,omitempty"`
 	InitOnly []string `json:"init_only,omitempty"`
 	Files    []File   `json:"files,omitempty"`
+	// Saving is nil for a service with no data, and without Backups also for one whose manifest says nothing of it.
+	Saving *Saving `json:"saving,omitempty"`
+	// RenamedFrom is the name under which it may still run, and have its data.
+	RenamedFrom string `json:"renamed_from,omitempty"`
 	// Behind is the service to which a forwarder leads, and Cause the file and
 	// line from which it was derived.
 	Behind string `json:"behind,omitempty"`
