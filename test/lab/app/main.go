@@ -1,10 +1,12 @@
 // App is the one program in the lab's images. It serves HTTP on port 8080, or
 // $PORT, echoes datagrams there, and exits at once if its image's tag is "crash".
+// It opens its port only after $SILENT, and then answers 503 for $BUSY. Both are durations.
 //
 //	/             the image's tag
 //	/env/NAME     a variable
 //	/file/PATH    a file, which a PUT writes
 //	/upstream/... the same from the service at $UPSTREAM
+//	/slow/5s      the tag, after that long
 //	/exit         ends the process, with status 1
 package main
 
@@ -20,6 +22,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 func main() {
@@ -53,10 +56,29 @@ func main() {
 	http.Handle("/upstream/", http.StripPrefix("/upstream", upstream))
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
 
+	http.HandleFunc("/slow/{time}", func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(duration(r.PathValue("time")))
+		fmt.Fprint(w, tag)
+	})
+
+	time.Sleep(duration(os.Getenv("SILENT")))
+	ready := time.Now().Add(duration(os.Getenv("BUSY")))
 	address := ":" + cmp.Or(os.Getenv("PORT"), "8080")
 	go func() { log.Fatal(echo(address)) }()
 	log.Printf("version %s is up", tag)
-	log.Fatal(http.ListenAndServe(address, nil))
+	log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if time.Now().Before(ready) {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+			return
+		}
+		http.DefaultServeMux.ServeHTTP(w, r)
+	})))
+}
+
+// duration is 0 for a text that is none.
+func duration(text string) time.Duration {
+	d, _ := time.ParseDuration(text)
+	return d
 }
 
 func echo(address string) error {
