@@ -47,6 +47,9 @@ func SecretUses(e *resource.Environment) map[string][]resource.Address {
 	for _, z := range e.Zones {
 		add(resource.KindZone.Address(z.Name), resource.SecretNames(e.DNS.URL, e.DNS.Key))
 	}
+	if e.Backups != nil {
+		add(resource.KindRepository.Address(e.Cluster), e.Backups.Secrets())
+	}
 	if e.SSH == nil {
 		return uses
 	}
@@ -69,11 +72,13 @@ func SecretUses(e *resource.Environment) map[string][]resource.Address {
 // Secrets returns those of SecretUses that are needed before Infisical runs.
 func Secrets(e *resource.Environment) map[string][]resource.Address {
 	uses, foundation := SecretUses(e), Foundation(e)
+	// The repository is among them because a lost Infisical comes back from it.
+	earlyKinds := []resource.Kind{resource.KindController, resource.KindZone, resource.KindRepository}
 	for name, users := range uses {
 		uses[name] = slices.DeleteFunc(users, func(a resource.Address) bool {
 			kind := a.Kind()
 			runs := kind == resource.KindService || kind == resource.KindJob
-			early := kind == resource.KindController || kind == resource.KindZone || runs && foundation[a.Name()]
+			early := slices.Contains(earlyKinds, kind) || runs && foundation[a.Name()]
 			return !early
 		})
 		if len(uses[name]) == 0 {
@@ -81,4 +86,12 @@ func Secrets(e *resource.Environment) map[string][]resource.Address {
 		}
 	}
 	return uses
+}
+
+// Issued returns those of Secrets that someone else hands out, so that a random value is of no use.
+func Issued(e *resource.Environment) []string {
+	if e.Backups == nil {
+		return nil
+	}
+	return resource.SecretNames(e.Backups.AccessKey, e.Backups.SecretKey)
 }

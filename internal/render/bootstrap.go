@@ -75,6 +75,8 @@ func (r *renderer) secretAt(name string, user resource.Address) diag.Pos {
 		return r.overlay.At("dns", "api_key")
 	case resource.KindController:
 		return diag.Start(clusterTemplate)
+	case resource.KindRepository:
+		return r.backupSecretAt(name)
 	}
 	s := cmp.Or(r.services[user.Name()], r.jobContainer(user.Name()))
 	for _, variable := range slices.Sorted(maps.Keys(s.Env)) {

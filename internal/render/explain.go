@@ -27,15 +27,24 @@ type Sourced struct {
 	Overrides []Sourced `json:"overrides,omitempty"`
 }
 
-// Explain returns the explanation of a service, a job, a VM, a firewall or a record
-// set of a valid environment, or nil if it has no such thing.
+// Explain returns the explanation of a service, a job, a VM, a firewall, a backup, the repository
+// or a record set of a valid environment, or nil if it has no such thing.
 func Explain(t *tree.Tree, env string, a resource.Address) *Explanation {
 	r := newRenderer(t, env)
 	r.render()
 	e := &Explanation{Address: a, Values: []Sourced{}, Derived: []Sourced{}}
+	ofOverlay := a == resource.KindRepository.Address(r.env.Cluster) || a == resource.KindBackup.Address(resource.ControllerHome)
 	switch s, v := r.services[a.Name()], r.vms[a.Name()]; {
 	case a.Kind() == resource.KindService && s != nil:
 		r.explainService(e, s)
+	case a.Kind() == resource.KindBackup && s != nil && s.Saving != nil && r.env.Backups != nil:
+		r.explainService(e, s)
+		e.Values = slices.DeleteFunc(e.Values, func(v Sourced) bool {
+			return !strings.HasPrefix(v.Key, "backup.") || v.Key == "backup.enabled" || v.Key == "backup.pre_hook"
+		})
+		e.Derived = []Sourced{}
+	case r.env.Backups != nil && ofOverlay:
+		r.explainBackups(e)
 	case a.Kind() == resource.KindJob && r.jobs[a.Name()] != nil:
 		r.explainJob(e, r.jobs[a.Name()])
 	case a.Kind() == resource.KindVM && v != nil:
@@ -78,10 +87,12 @@ func written(n *tree.Node) string {
 	return "[" + strings.Join(items, ",") + "]"
 }
 
+const unsetValue = "(unset)"
+
 func (r *renderer) unsets(table, name string) (values []Sourced) {
 	if list := r.overlay.Get(table, name, "unset"); list != nil {
 		for _, item := range list.Items {
-			values = append(values, Sourced{Key: item.Text, Value: "(unset)", Source: item.Pos.String()})
+			values = append(values, Sourced{Key: item.Text, Value: unsetValue, Source: item.Pos.String()})
 		}
 	}
 	return values
@@ -123,8 +134,15 @@ func (r *renderer) explainService(e *Explanation, s *service) {
 		}
 		e.Values = append(e.Values, Sourced{Key: key, Value: value, Source: source})
 	}
-	slices.SortStableFunc(e.Values, func(a, b Sourced) int { return cmp.Compare(a.Key, b.Key) })
+	if how := s.Saving; how != nil {
+		e.imply("backup.method", string(how.Method), "default")
+		r.explainTiming(e, "backup.", how.Schedule, how.Keep)
+	}
+	e.sortValues()
 
+	if s.RenamedFrom != "" {
+		e.derive("alias", s.RenamedFrom, s.node.At("renamed_from").String())
+	}
 	if s.Held != "" {
 		e.derive("held", s.Held, s.node.At("image").String())
 	}
@@ -150,6 +168,45 @@ func (r *renderer) explainJob(e *Explanation, j *job) {
 			e.Values[i].Source = "as " + j.from.Name + " has it, because of " + j.node.At("from").String()
 		}
 	}
+}
+
+func (r *renderer) explainBackups(e *Explanation) {
+	b := r.env.Backups
+	e.Values = leaves(r.overlay.Get("backup"), nil)
+	e.imply("image", b.Image, "default")
+	r.explainTiming(e, "", b.Schedule, b.Keep)
+	e.sortValues()
+	e.derive("repository", b.URL, r.overlay.At("backup", "url").String())
+}
+
+// explainTiming adds what a backup takes from the overlay's [backup], or by default.
+func (r *renderer) explainTiming(e *Explanation, prefix string, when resource.Schedule, keep resource.Keep) {
+	if r.env.Backups == nil {
+		return
+	}
+	imply := func(value string, key ...string) {
+		source := "default"
+		if n := r.overlay.Get("backup").Get(key...); n != nil {
+			source = n.Pos.String()
+		}
+		e.imply(prefix+strings.Join(key, "."), value, source)
+	}
+	imply(when.Cron, "schedule")
+	imply(when.Zone, "timezone")
+	for period, count := range counts(keep) {
+		imply(strconv.Itoa(count), "keep", period)
+	}
+}
+
+// imply adds a value, unless one is written.
+func (e *Explanation) imply(key, value, source string) {
+	if !slices.ContainsFunc(e.Values, func(v Sourced) bool { return v.Key == key && v.Value != unsetValue }) {
+		e.Values = append(e.Values, Sourced{Key: key, Value: value, Source: source})
+	}
+}
+
+func (e *Explanation) sortValues() {
+	slices.SortStableFunc(e.Values, func(a, b Sourced) int { return cmp.Compare(a.Key, b.Key) })
 }
 
 func (e *Explanation) derive(key, value, source string) {

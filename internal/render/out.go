@@ -110,9 +110,49 @@ func jobText(j *resource.Job) string {
 }
 
 func serviceText(s *resource.Service) string {
-	return comments(s) + marshal(struct {
-		Service []resource.Spec `toml:"service"`
-	}{[]resource.Spec{fill.Spec(s.Spec, resource.Hole.String)}})
+	type service struct {
+		resource.Spec
+		RenamedFrom string `toml:"renamed_from,omitempty"`
+	}
+	shown := service{Spec: fill.Spec(s.Spec, resource.Hole.String), RenamedFrom: s.RenamedFrom}
+	if s.Saving == nil {
+		return comments(s) + marshalService(shown)
+	}
+	// This field hides the Spec's even if it is nil, so a service with only the controller's keys has to do without it.
+	return comments(s) + marshalService(struct {
+		service
+		Backup *backupTable `toml:"backup"`
+	}{shown, backupTableOf(s)})
+}
+
+func marshalService[T any](service T) string {
+	return marshal(struct {
+		Service []T `toml:"service"`
+	}{[]T{service}})
+}
+
+// A backupTable has the controller's keys and ours, as a manifest would write them.
+type backupTable struct {
+	resource.Backup
+	Method   resource.Method `toml:"method"`
+	Paths    []string        `toml:"paths,omitempty"`
+	Dump     []string        `toml:"dump,omitempty"`
+	Load     []string        `toml:"load,omitempty"`
+	Schedule string          `toml:"schedule,omitempty"`
+	Timezone string          `toml:"timezone,omitempty"`
+	Keep     map[string]int  `toml:"keep,inline,omitempty"`
+}
+
+func backupTableOf(s *resource.Service) *backupTable {
+	how := s.Saving
+	table := &backupTable{
+		Backup: *cmp.Or(s.Backup, new(resource.Backup)), Method: how.Method, Dump: how.Dump, Load: how.Load,
+		Schedule: how.Schedule.Cron, Timezone: how.Schedule.Zone, Keep: counts(how.Keep),
+	}
+	for _, entry := range how.Mounts {
+		table.Paths = append(table.Paths, parseMount(entry).target)
+	}
+	return table
 }
 
 func vmText(vm resource.VM) string {

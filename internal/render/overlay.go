@@ -108,8 +108,9 @@ func (r *renderer) readSettings() {
 		}
 	}
 	r.env.Controller = resource.Controller{
-		Settle:  r.duration(r.settings.Controller.Settle, "settle", 10*time.Second),
-		Timeout: r.duration(r.settings.Controller.Timeout, "timeout", 15*time.Minute),
+		Settle:   r.duration(r.settings.Controller.Settle, "settle", 10*time.Second),
+		Timeout:  r.duration(r.settings.Controller.Timeout, "timeout", 15*time.Minute),
+		RollBack: r.settings.Controller.RollBack,
 	}
 	if c := r.env.Controller; c.Timeout <= c.Settle {
 		r.errorf(r.overlay.At("controller", "timeout"), "no service can settle for %s within a timeout of %s", c.Settle, c.Timeout).
@@ -121,6 +122,7 @@ func (r *renderer) readSettings() {
 	r.readSSH()
 	r.readInstallation()
 	r.readRegistries()
+	r.readBackups()
 }
 
 func (r *renderer) duration(text, key string, otherwise time.Duration) time.Duration {

@@ -117,7 +117,10 @@ func (r *renderer) render() {
 	r.orderJobs()
 	r.holdDependents()
 
+	r.settleFormerNames()
+	r.coverServices()
 	r.checkServices()
+	r.noteUnsavedMounts()
 	r.checkPins()
 	r.renderZones()
 	for _, name := range slices.Sorted(maps.Keys(r.services)) {

@@ -24,8 +24,14 @@ type service struct {
 	bindings []binding
 	// reaches names the services that it refers to.
 	reaches []string
+	// calledAt has each port at which a service finds it by name, or 0 for one that is not known.
+	calledAt []int
+	// calledAcross says that some caller takes a port of its VM.
+	calledAcross bool
 	// behind is the service that a forwarder leads to.
 	behind *service
+	// announces marks a forwarder that tells it who the client is.
+	announces bool
 	// isJob marks the container of a job.
 	isJob bool
 }
@@ -143,6 +149,8 @@ func (r *renderer) readService(def tree.Definition, machine string) *service {
 	r.readDomains(s)
 	r.readPorts(s)
 	r.checkPaths(s)
+	r.readBackup(s)
+	r.readFormerName(s)
 	r.place(s)
 	return s
 }
@@ -328,14 +336,4 @@ func (r *renderer) expandService(s *service) {
 			}
 		}
 	}
-}
-
-// isMount reports whether text is source:target[:options], the source being a path or the name of a volume.
-func isMount(text string) bool {
-	parts := strings.Split(text, ":")
-	if len(parts) < 2 || len(parts) > 3 {
-		return false
-	}
-	source, target := parts[0], parts[1]
-	return path.IsAbs(target) && (path.IsAbs(source) || namePattern.MatchString(source))
 }

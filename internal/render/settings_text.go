@@ -30,6 +30,9 @@ func Settings(env *resource.Environment) File {
 		if s := &env.Services[i]; s.Protect || len(s.InitOnly) > 0 {
 			flattenJSON(values, "service."+s.Name+".", map[string]any{"protect": s.Protect, "init_only": s.InitOnly})
 		}
+		if cover := env.Services[i].Cover; cover != nil {
+			values["controller.drain"] = cover.Drain.String()
+		}
 	}
 	for _, vm := range env.VMs {
 		if vm.Concurrency > 0 {

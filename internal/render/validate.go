@@ -54,6 +54,8 @@ func (r *renderer) checkSharedCluster(other *renderer) bool {
 	switch {
 	case r.ownsObjects() && other.ownsObjects():
 		r.errorf(at, "%s", summary).Fix("Each would take the other's VMs and records for its own. Give each environment its own name.")
+	case r.overlay.Has("backup", "url") && other.overlay.Has("backup", "url") && r.urlOf("backup") == other.urlOf("backup"):
+		r.errorf(at, "%s", summary).Fix("Each would take the other's backups for its own, and expire them. Give each its own name.")
 	case r.env.Local && other.env.Local:
 		return false
 	case !r.env.Local && !other.env.Local && r.ledgerURL() == other.ledgerURL():
@@ -67,13 +69,18 @@ func (r *renderer) checkSharedCluster(other *renderer) bool {
 	return true
 }
 
-// ledgerURL needs no more of the overlay to have been read than [env].
-func (r *renderer) ledgerURL() string {
+func (r *renderer) ledgerURL() string { return cmp.Or(r.urlOf("ledger"), defaultLedger) }
+
+// urlOf returns the url of a table in a form to compare, or "". It needs no more of the overlay to have been read than [env].
+func (r *renderer) urlOf(table string) string {
 	var url resource.Text
-	if n := r.overlay.Get("ledger", "url"); n != nil {
+	if n := r.overlay.Get(table, "url"); n != nil {
 		url, _ = r.valueAt(n, scope{})
 	}
-	return path.Clean(cmp.Or(string(url), defaultLedger))
+	if url == "" {
+		return ""
+	}
+	return path.Clean(string(url))
 }
 
 // checkAgainstPeer reports what two environments would fight over.

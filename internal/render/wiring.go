@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -84,8 +85,10 @@ func (r *renderer) reach(target *service, port int, at diag.Pos, in scope) (stri
 		in.service.reaches = append(in.service.reaches, target.Name)
 	}
 	if from := in.service; r.env.Local || from != nil && from.machine == target.machine && from.Network == target.Network {
+		target.calledAt = append(target.calledAt, port)
 		return target.Name, port, nil
 	}
+	target.calledAcross = true
 	there, no := r.vmNamed(target.machine)
 	if no != nil {
 		return "", 0, no
@@ -112,6 +115,7 @@ func (r *renderer) reach(target *service, port int, at diag.Pos, in scope) (stri
 func (r *renderer) exposeServices() {
 	for _, s := range r.ordered { // the forwarders added on the way are not visited
 		public := r.readPublicPorts(s)
+		r.checkProxyProtocol(s, public)
 		home := r.vms[s.machine]
 		if home == nil {
 			if len(public) > 0 && !r.env.Local {
@@ -168,7 +172,7 @@ func (r *renderer) exposePort(s *service, home *vm, b binding) {
 		if b.protocol != "tcp" {
 			suffix += "-" + b.protocol
 		}
-		front = r.addForwarder(s, suffix, b.at)
+		front = r.addForwarder(s, suffix, b.at, s.in.ProxyProtocol && b.protocol == "tcp")
 		if front == nil {
 			return
 		}
@@ -191,7 +195,7 @@ func (r *renderer) exposePort(s *service, home *vm, b binding) {
 
 // takeOverDomains moves what the controller's proxy acts on to a new forwarder.
 func (r *renderer) takeOverDomains(s *service) *service {
-	f := r.addForwarder(s, "", s.domainAt(0))
+	f := r.addForwarder(s, "", s.domainAt(0), false)
 	if f != nil {
 		f.Port = s.Port
 		f.Domain, f.Domains, f.Routes, f.StripPrefix = s.Domain, s.Domains, s.Routes, s.StripPrefix
@@ -212,7 +216,7 @@ func (r *renderer) domainForwarder(s *service) *service {
 // addForwarder adds a service on the ingress VM that stands in front of s. It
 // does not depend on s: it connects anew for each client, so it need not restart
 // when s does.
-func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service {
+func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos, announces bool) *service {
 	if r.settings.Env.Ingress == "" {
 		r.errorf(at, "the internet cannot reach %s: %s has no public address", s.Name, s.machine).
 			Fix("Name a public VM as ingress under [env] in %s, or set public_ip = true in %s.",
@@ -226,6 +230,10 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 	f := &service{node: s.node, machine: ingress.Name, behind: s}
 	f.Name, f.Behind, f.Cause = s.Name+"-ingress"+suffix, s.Name, at.String()
 	f.Image = cmp.Or(r.settings.Env.IngressImage, defaultIngressImage)
+	imageAt := r.overlay.At("env", "ingress_image")
+	if announces {
+		f.Image, f.announces, imageAt = cmp.Or(r.settings.Env.HAProxyImage, defaultHAProxyImage), true, r.overlay.At("env", "haproxy_image")
+	}
 	f.Placement, f.Resources = &resource.Placement{Node: ingress.Name}, &resource.Resources{Memory: forwarderMemory}
 	f.Network, f.Aliases, f.RestartPolicy = ingress.Name, []string{f.Name}, "unless-stopped"
 	if other := r.services[f.Name]; other != nil {
@@ -233,7 +241,7 @@ func (r *renderer) addForwarder(s *service, suffix string, at diag.Pos) *service
 			Fix("Rename that service, or remove the repeated entry.")
 		return nil
 	}
-	r.settleImage(f, r.overlay.At("env", "ingress_image"))
+	r.settleImage(f, imageAt)
 	r.addService(f)
 	return f
 }
@@ -246,6 +254,10 @@ func (r *renderer) forward(f *service, home *vm, to binding, listen int) {
 		return
 	}
 	home.open(to.protocol, port, only(r.vms[f.machine].PrivateIP), to.at, f.behind, nil)
+	if f.announces {
+		f.Cmd, f.Resources.Memory = haproxy(listen, netip.AddrPortFrom(home.PrivateIP, uint16(port))), haproxyMemory
+		return
+	}
 	protocol := strings.ToUpper(to.protocol)
 	from := resource.Text(fmt.Sprintf("%s-LISTEN:%d,fork,reuseaddr", protocol, listen))
 	target := resource.Text(fmt.Sprintf("%s:%s:%d", protocol, home.PrivateIP, port))

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -33,6 +34,17 @@ type Keep struct {
 	Daily   int `toml:"daily" json:"daily,omitempty" doc:"The newest of each of so many days."`
 	Weekly  int `toml:"weekly" json:"weekly,omitempty" doc:"The newest of each of so many weeks."`
 	Monthly int `toml:"monthly" json:"monthly,omitempty" doc:"The newest of each of so many months."`
+}
+
+// String returns, for instance, "daily 7, weekly 4".
+func (k Keep) String() string {
+	var parts []string
+	for i, n := range []int{k.Last, k.Hourly, k.Daily, k.Weekly, k.Monthly} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint([]string{"last", "hourly", "daily", "weekly", "monthly"}[i], " ", n))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // A Method is a way to take a service's data.
@@ -138,3 +150,15 @@ const (
 	Replaced   Reason = "replaced"   // what a restore was about to replace
 	Unfinished Reason = "unfinished" // any of those, until all that made it has succeeded
 )
+
+// A BackupStatus is the backups of one service.
+type BackupStatus struct {
+	Service string `json:"service"`
+	VM      string `json:"vm"`
+	Method  Method `json:"method"`
+	// Newest is from the bucket, and nil if that has none. Last and Next are from the VM.
+	Newest   *Snapshot `json:"newest,omitempty"`
+	Last     *JobRun   `json:"last_run,omitempty"`
+	Next     time.Time `json:"next_run,omitzero"`
+	Problems []string  `json:"problems,omitempty"`
+}

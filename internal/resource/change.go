@@ -18,6 +18,8 @@ const (
 	Replace Action = "replace" // made anew, without its data
 	Delete  Action = "delete"
 	Execute Action = "run" // a job, which is installed anew if need be
+	// Pull is that of a Preparer, and in no plan.
+	Pull Action = "pull"
 )
 
 // Actions returns every action, in the order in which a plan counts them.
@@ -38,6 +40,8 @@ type Change struct {
 	Cause string `json:"cause,omitempty"`
 	// Restarts says that a running container or server goes down for a time.
 	Restarts bool `json:"restarts,omitempty"`
+	// Covered says that a stand-in takes the service's requests for that time.
+	Covered bool `json:"covered,omitempty"`
 	// Disrupts lists the services that go down with it.
 	Disrupts []Address `json:"disrupts,omitempty"`
 	// DataLoss says what is lost or left behind. A change that has it is
@@ -78,6 +82,10 @@ type Change struct {
 	Serves Address `json:"-"`
 	// Revives marks the change that brings a rebuilt VM back into service.
 	Revives bool `json:"-"`
+	// Early lists those of After that need only have Answered for it to start.
+	Early []Address `json:"-"`
+	// For lists the changes that a Preparer's is for.
+	For []Address `json:"-"`
 	// FieldsVary says that Fields may differ between two plans of the same change.
 	FieldsVary bool `json:"-"`
 }

@@ -75,6 +75,7 @@ func (e *Environment) With(services map[string]*Service) *Environment {
 func (e *Environment) Emptied() *Environment {
 	empty := *e
 	empty.Services, empty.Jobs, empty.VMs, empty.Zones = nil, nil, nil, nil
+	empty.Backups = nil
 	for _, z := range e.Zones {
 		empty.Zones = append(empty.Zones, Zone{Name: z.Name})
 	}
@@ -107,6 +108,8 @@ type Controller struct {
 	Version string `json:"version,omitempty"`
 	SHA256  string `json:"sha256,omitempty"`
 	Binary  string `json:"binary,omitempty"`
+	// RollBack is the default of --rollback-on-failure.
+	RollBack bool `json:"rollback_on_failure,omitempty"`
 	// ACMEDirectory names the CA, if that is not the controller's default.
 	ACMEDirectory string `json:"acme_directory,omitempty"`
 	// ACMEContact is the acme_email of ClusterConfig, which agents need too.
@@ -265,7 +268,8 @@ const NewestFormat = 2
 // FormatVersion returns the version of a saved plan or a release that holds the environment.
 // It is the lowest that will do: an orca that would pass over a part refuses the whole.
 func (e *Environment) FormatVersion() int {
-	if len(e.Jobs) > 0 || e.Backups != nil || slices.ContainsFunc(e.Services, func(s Service) bool { return s.RenamedFrom != "" }) {
+	isNewer := func(s Service) bool { return s.RenamedFrom != "" || s.Cover != nil }
+	if len(e.Jobs) > 0 || e.Backups != nil || e.Controller.RollBack || slices.ContainsFunc(e.Services, isNewer) {
 		return 2
 	}
 	return 1

@@ -15,6 +15,7 @@ type Facts struct {
 	found      Found
 	keepsDisks map[string]bool
 	leftovers  []Leftover
+	fates      map[string]Fate
 	// These hold for the whole run.
 	publicIPs, userData map[string]string
 	servers             map[string]Server
@@ -56,7 +57,7 @@ func get[K comparable, V any](f *Facts, m *map[K]V, key K) V {
 func (f *Facts) Forget() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.found, f.keepsDisks, f.leftovers = Found{}, nil, nil
+	f.found, f.keepsDisks, f.leftovers, f.fates = Found{}, nil, nil, nil
 }
 
 // Found returns a copy of what this survey has found.
@@ -86,6 +87,13 @@ func (f *Facts) Withhold(a Address, until string) { set(f, &f.found.Withheld, a,
 
 // Withheld reports what Withhold has recorded.
 func (f *Facts) Withheld(a Address) bool { return get(f, &f.found.Withheld, a) != "" }
+
+// WithholdWith withholds an address for as long as another is.
+func (f *Facts) WithholdWith(a, other Address) {
+	if until := get(f, &f.found.Withheld, other); until != "" {
+		f.Withhold(a, until)
+	}
+}
 
 // SetPublicIP records a VM's floating IP, when it is read or created.
 func (f *Facts) SetPublicIP(vm, ip string) { set(f, &f.publicIPs, vm, ip) }
@@ -168,4 +176,27 @@ func (f *Facts) Leftovers() []Leftover {
 func (f *Facts) MayStay(service string) bool {
 	leftovers := f.Leftovers()
 	return leftovers == nil || slices.ContainsFunc(leftovers, func(l Leftover) bool { return l.Name == service })
+}
+
+// A Fate is what the change data/NAME does for a service, which has to wait for it.
+type Fate int
+
+// The fates.
+const (
+	Untouched Fate = iota
+	Restored       // it gets a snapshot
+	Moved          // its own data goes along, so that its change loses none
+)
+
+// SetFate records that a service's data changes.
+func (f *Facts) SetFate(service string, fate Fate) { set(f, &f.fates, service, fate) }
+
+// Fate returns what SetFate has recorded.
+func (f *Facts) Fate(service string) Fate { return get(f, &f.fates, service) }
+
+// Fated returns the services whose data changes, sorted.
+func (f *Facts) Fated() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Sorted(maps.Keys(f.fates))
 }

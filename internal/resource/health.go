@@ -44,5 +44,10 @@ func (s Status) Unhealthy() []Notice {
 			found.Noticef(KindJob.Address(j.Name), "its last run %s", j.Last.Ending())
 		}
 	}
+	for _, b := range s.Backups {
+		for _, problem := range b.Problems {
+			found.Noticef(KindBackup.Address(b.Service), "%s", problem)
+		}
+	}
 	return found.Notices
 }

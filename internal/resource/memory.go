@@ -34,7 +34,10 @@ func (m Memory) String() string {
 
 // Rounded returns the amount for a reader, such as "7.5 GiB".
 func (m Memory) Rounded() string {
-	if m < GiB {
+	switch {
+	case 0 < m && m < MiB:
+		return fmt.Sprintf("%d KiB", (m+1023)/1024)
+	case m < GiB:
 		return fmt.Sprintf("%.0f MiB", float64(m)/float64(MiB))
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(m)/float64(GiB)), ".0") + " GiB"

@@ -42,6 +42,27 @@ type Provider interface {
 	Finish(ctx context.Context) error
 }
 
+// A Preparer is a Provider with work that comes before all the changes of a round, and none of
+// which is made unless that succeeds. The work disturbs nothing, so no plan shows it.
+type Preparer interface {
+	// Prepare returns the work, as changes for its own Apply.
+	Prepare(ctx context.Context, round []Change) ([]Change, error)
+}
+
+type answeredKey struct{}
+
+// OnAnswer returns the context for one call of Apply. If that calls Answered, so is f.
+func OnAnswer(ctx context.Context, f func()) context.Context {
+	return context.WithValue(ctx, answeredKey{}, f)
+}
+
+// Answered says that a change has taken effect, and that the rest of Apply only waits to see that it lasts.
+func Answered(ctx context.Context) {
+	if f, ok := ctx.Value(answeredKey{}).(func()); ok {
+		f()
+	}
+}
+
 // A Run is what the providers of one plan or apply share.
 type Run struct {
 	Env *Environment
@@ -90,8 +111,13 @@ type Options struct {
 	Replace []Address `json:"replace,omitempty"`
 	// Rotated lists init_only secrets whose new value the service has been given by hand.
 	Rotated []string `json:"rotated,omitempty"`
-	// RollBack has a service that fails sent again with its last healthy spec.
-	RollBack bool `json:"-"`
+	// KeepData lists the services whose data is to go along with a change that would leave it behind.
+	KeepData []Address `json:"keep_data,omitempty"`
+	// Restore has a service that would start without its data get its newest snapshot.
+	Restore bool `json:"restore,omitempty"`
+	// RollBack has a service that fails sent again with its last healthy spec, and Stay
+	// has it not. With neither, the environment decides.
+	RollBack, Stay bool `json:"-"`
 	// Reviewed, if not nil, narrows the run to the addresses of a saved plan.
 	Reviewed map[Address]bool `json:"-"`
 	// Teardown has the systems emptied from the top down, whatever still uses them.

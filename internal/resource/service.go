@@ -19,6 +19,8 @@ type Service struct {
 	Files    []File   `json:"files,omitempty"`
 	// Saving is nil for a service with no data, and without Backups also for one whose manifest says nothing of it.
 	Saving *Saving `json:"saving,omitempty"`
+	// Cover is set for a service that is replaced without a gap.
+	Cover *Cover `json:"cover,omitempty"`
 	// RenamedFrom is the name under which it may still run, and have its data.
 	RenamedFrom string `json:"renamed_from,omitempty"`
 	// Behind is the service to which a forwarder leads, and Cause the file and
@@ -179,7 +181,7 @@ type Build struct {
 
 // Deploy chooses how containers are replaced.
 type Deploy struct {
-	Strategy       string `toml:"strategy,omitempty" json:"strategy,omitempty" enum:"rolling,blue-green,canary" doc:"Default: rolling, which has a gap; blue-green is the same. canary is for the master, and a service without a volume or a published port."`
+	Strategy       string `toml:"strategy,omitempty" json:"strategy,omitempty" enum:"rolling,blue-green,canary" doc:"Default: rolling, which has a gap. blue-green has none: it takes [ssh], a domain, and no volume, claim or public port. canary is for the master, and a service without a volume or a published port."`
 	MaxUnavailable *int   `toml:"max_unavailable,omitempty" json:"max_unavailable,omitempty" doc:"Recorded by the controller, with no effect."`
 	CanaryWeight   *int   `toml:"canary_weight,omitempty" json:"canary_weight,omitempty" doc:"The canary's share of requests, in percent. Default: 20."`
 }
@@ -274,4 +276,11 @@ func (s *Spec) Published() (ports []string) {
 		ports = append(ports, b.Port)
 	}
 	return ports
+}
+
+// AlwaysPulls reports whether the controller pulls the image for each new container, and not only if it is missing.
+func (s *Spec) AlwaysPulls() bool {
+	name := s.Image[strings.LastIndex(s.Image, "/")+1:]
+	isLatest := strings.HasSuffix(name, ":latest") || !strings.Contains(name, ":")
+	return s.PullPolicy == "always" || isLatest && (s.PullPolicy == "" || s.PullPolicy == "auto")
 }

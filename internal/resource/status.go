@@ -13,6 +13,7 @@ type Status struct {
 	VMs           []VMStatus      `json:"vms"`
 	Services      []ServiceStatus `json:"services"`
 	Jobs          []JobStatus     `json:"jobs,omitempty"`
+	Backups       []BackupStatus  `json:"backups,omitempty"`
 }
 
 // VMStatus is a VM that exists, or that the tree asks for.

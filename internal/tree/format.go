@@ -5,13 +5,32 @@ import "yourplatform.com/orca/internal/resource"
 // Service is a service as a manifest writes it: the controller's keys and ours.
 type Service struct {
 	resource.Spec
-	Protect     *bool           `toml:"protect" doc:"Removal needs --allow-destroy. Default: true for a service with a volume."`
-	Claims      []string        `toml:"claims" doc:"Roles that no other service of the environment may claim. Keeps replicas at 1."`
-	Plaintext   []string        `toml:"plaintext" doc:"Variables that may hold a literal credential."`
-	InitOnly    []string        `toml:"init_only" doc:"Variables that the image reads only when its volume is new. A changed secret in one needs --rotated."`
-	PrivatePort resource.Port   `toml:"private_port" doc:"The number under which port is published on the VM's private IP. Default: port."`
-	PublicPorts []Scalar        `toml:"public_ports" doc:"Ports to reach from the internet, as [public:]container[/udp]."`
-	Files       map[string]File `toml:"files" doc:"Files to mount read-only, by path in the container. A change restarts the service."`
+	Protect       *bool           `toml:"protect" doc:"Removal needs --allow-destroy. Default: true for a service with a volume."`
+	Claims        []string        `toml:"claims" doc:"Roles that no other service of the environment may claim. Keeps replicas at 1."`
+	Plaintext     []string        `toml:"plaintext" doc:"Variables that may hold a literal credential."`
+	InitOnly      []string        `toml:"init_only" doc:"Variables that the image reads only when its volume is new. A changed secret in one needs --rotated."`
+	PrivatePort   resource.Port   `toml:"private_port" doc:"The number under which port is published on the VM's private IP. Default: port."`
+	PublicPorts   []Scalar        `toml:"public_ports" doc:"Ports to reach from the internet, as [public:]container[/udp]."`
+	ProxyProtocol bool            `toml:"proxy_protocol" doc:"The forwarders of its public TCP ports start each connection with the client's address, as PROXY v2."`
+	Files         map[string]File `toml:"files" doc:"Files to mount read-only, by path in the container. A change restarts the service."`
+	RenamedFrom   string          `toml:"renamed_from" doc:"Its former name, whose data it takes over. That stays an alias."`
+	// Backup hides the Spec's, which has only the controller's keys.
+	Backup *ServiceBackup `toml:"backup" doc:"How its data is backed up, where the overlay has [backup]. Only enabled and pre_hook are sent."`
+}
+
+// ServiceBackup is a service's backup table: our keys and the controller's.
+type ServiceBackup struct {
+	Method resource.Method `toml:"method" enum:"files,stopped,postgres,mariadb,mongodb,command,none" doc:"The volume's files, those with the container stopped, a database's dump, or the output of dump. Default: files."`
+	Paths  []string        `toml:"paths" doc:"Mounts whose files are taken too, each by its source or its target."`
+	Dump   Words           `toml:"dump" doc:"For command: writes the data to standard output, in the container. A single string is run by sh -c."`
+	Load   Words           `toml:"load" doc:"For command: reads that from standard input, in the same way."`
+
+	Schedule string         `toml:"schedule" doc:"Five cron fields, or @daily and the like. Default: the overlay's."`
+	Timezone string         `toml:"timezone" doc:"That of the schedule. Default: the overlay's."`
+	Keep     *resource.Keep `toml:"keep" doc:"How many snapshots stay. It replaces the whole of the overlay's."`
+
+	Enabled bool   `toml:"enabled" doc:"Turns on the controller's own backup of the volume, which is apart from all of the above. Default: false."`
+	PreHook string `toml:"pre_hook" doc:"A command that the controller runs in the container before its own backup."`
 }
 
 // Job is a job as a manifest writes it.
@@ -112,6 +131,7 @@ type Overlay struct {
 	Secrets    Secrets                 `toml:"secrets" doc:"Where ${secrets.NAME} comes from."`
 	Cloud      *Cloud                  `toml:"cloud" doc:"OpenStack. Without this table no VM is managed."`
 	DNS        *DNS                    `toml:"dns" doc:"PowerDNS. Without this table no record is managed."`
+	Backup     *Backup                 `toml:"backup" doc:"Backups, by restic. Without this table none is made."`
 	Ledger     Ledger                  `toml:"ledger" doc:"Where the lock and the history are kept."`
 }
 
@@ -161,7 +181,8 @@ type Env struct {
 	Exclude        []string          `toml:"exclude" doc:"Names of services and jobs, or globs."`
 	Place          map[string]string `toml:"place" doc:"Runs a folder's services on another VM."`
 	Ingress        string            `toml:"ingress" doc:"The VM that serves the domains and public ports of VMs with no public address."`
-	IngressImage   string            `toml:"ingress_image" doc:"The socat image of its forwarders."`
+	IngressImage   string            `toml:"ingress_image" doc:"The socat image of its forwarders, which blue-green takes too."`
+	HAProxyImage   string            `toml:"haproxy_image" doc:"The image of the forwarders for proxy_protocol."`
 	RequireDigests bool              `toml:"require_digests" doc:"Makes an image without a digest an error."`
 	Local          bool              `toml:"local" doc:"No VMs, DNS or hosts: services go unpinned to one controller, all on one network."`
 }
@@ -170,10 +191,12 @@ type Env struct {
 type Controller struct {
 	Settle  string `toml:"settle" doc:"How long a service must stay running to count as healthy. Default: 10s."`
 	Timeout string `toml:"timeout" doc:"How long one service may take. Default: 15m."`
+	Drain   string `toml:"drain" doc:"How long a request under way may still take when blue-green switches. Default: 10s."`
 	Version string `toml:"version" doc:"With [ssh], the release to install on the VMs. Without it or binary, that is left to you."`
 	SHA256  string `toml:"sha256" doc:"The checksum of its binary."`
 	Binary  string `toml:"binary" doc:"A local file to install, instead of a download."`
 
+	RollBack      bool   `toml:"rollback_on_failure" doc:"Makes --rollback-on-failure the default."`
 	ACMEDirectory string `toml:"acme_directory" doc:"The CA's directory URL, for a controller that orca installs. Default: Let's Encrypt."`
 }
 
@@ -208,6 +231,22 @@ type DNS struct {
 // Zone is an entry of [dns.zone].
 type Zone struct {
 	Template string `toml:"template" doc:"A zone file with references. Without it there are only derived records."`
+}
+
+// Backup is an overlay's [backup] table.
+type Backup struct {
+	URL      string `toml:"url" required:"true" doc:"s3://bucket/prefix. The repository is below it, under the cluster's name."`
+	Endpoint string `toml:"endpoint" required:"true" doc:"The URL of the S3 server, such as https://objectstorage.example.com."`
+	Region   string `toml:"region" doc:"The bucket's region, if the server asks for one."`
+
+	AccessKey resource.Text `toml:"access_key" required:"true" doc:"The S3 access key, as ${secrets.NAME}."`
+	SecretKey resource.Text `toml:"secret_key" required:"true" doc:"Its secret key, as ${secrets.NAME}."`
+	Password  resource.Text `toml:"password" required:"true" doc:"The repository's password, as ${secrets.NAME}. No backup can be read without it."`
+
+	Schedule string         `toml:"schedule" doc:"Five cron fields, or @daily and the like. Default: 0 2 * * *."`
+	Timezone string         `toml:"timezone" doc:"That of the schedule, such as Europe/Berlin. Default: UTC."`
+	Keep     *resource.Keep `toml:"keep" doc:"How many snapshots of each service stay. It replaces the whole default: daily 7, weekly 4, monthly 6."`
+	Image    string         `toml:"image" doc:"An image with restic 0.17.1 or later as its entrypoint. Default: restic/restic:0.18.1."`
 }
 
 // Ledger is an overlay's [ledger] table.

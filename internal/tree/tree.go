@@ -174,6 +174,8 @@ func (t *Tree) tables(top *Node, key string) (tables []*Node) {
 func (t *Tree) define(what string, def Definition) Definition {
 	if !def.Has("name") && !slices.Contains(def.Meant, "name") {
 		t.Problems.Errorf(def.Pos, "the %s has no name", what).Fix(`Add name = "..." directly under [[%s]].`, what)
+	} else if n := def.Get("name"); n != nil && n.Kind == String && n.Text == "" {
+		t.Problems.Errorf(n.Pos, "the name of the %s is empty", what).Fix("Give it one.")
 	}
 	return def
 }
