@@ -10,7 +10,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"yourplatform.com/orca/internal/image"
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -26,9 +25,8 @@ var (
 	clientName = regexp.MustCompile(`^(DOCKER_.*|LD_.*|PATH|HOME|IFS|OPTIND)$`)
 )
 
-// Docker returns shell text that runs a command of Docker, such as create, with variables for its container.
-// The arguments are shell text too.
-func Docker(command string, env map[string]string, arguments string) (string, error) {
+// create returns shell text that makes a container with some variables. The arguments are shell text too.
+func create(env map[string]string, arguments string) (string, error) {
 	var file, exports strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		line := name + "=" + env[name]
@@ -46,8 +44,8 @@ func Docker(command string, env map[string]string, arguments string) (string, er
 		}
 	}
 	// The arguments are expanded before any variable is set. printf is a builtin, and so no process.
-	return fmt.Sprintf("printf %%s %s | (set -- %s; %sexec docker %s --env-file /dev/stdin \"$@\")",
-		Quote(file.String()), arguments, exports.String(), command), nil
+	return fmt.Sprintf("printf %%s %s | (set -- %s; %sexec docker create --env-file /dev/stdin \"$@\") >/dev/null",
+		Quote(file.String()), arguments, exports.String()), nil
 }
 
 // ForJob returns the task that runs a job's container. fill gives each text its values.
@@ -56,6 +54,36 @@ func ForJob(j *resource.Job, cluster string, fill func(resource.Text) string) (T
 	t.Description = Description{Cluster: cluster, Fingerprint: j.Fingerprint(), Schedule: j.Schedule, Job: j}
 	t.Needs = slices.Compact(slices.DeleteFunc([]string{j.From, j.VolumeFrom}, func(name string) bool { return name == "" }))
 
+	start, err := Start(j, fill)
+	// The log goes to systemd's journal too, which keeps that of earlier runs.
+	t.Work = strings.Join([]string{
+		start, `docker logs --follow "$container" 2>&1 || true`, `status=$(docker wait "$container")`, `exit "$status"`,
+	}, "\n")
+	return t, err
+}
+
+// Start returns the work that starts a job's container on its networks. The further arguments are as for Creation.
+func Start(j *resource.Job, fill func(resource.Text) string, more ...string) (string, error) {
+	networks := j.Networks()
+	creation, err := Creation(j, fill, append([]string{Quote("--network", networks[0])}, more...)...)
+	if err != nil {
+		return "", err
+	}
+	var work []string
+	for _, name := range networks {
+		work = append(work, fmt.Sprintf("docker network inspect %s >/dev/null 2>&1 || docker network create %[1]s >/dev/null || true",
+			Quote(name)))
+	}
+	work = append(work, creation)
+	for _, name := range networks[1:] {
+		work = append(work, "docker network connect "+Quote(name)+` "$container"`)
+	}
+	return strings.Join(append(work, `docker start "$container" >/dev/null`, `echo "$id" >started`), "\n"), nil
+}
+
+// Creation returns shell text that makes a job's container under the name in $container, and its files
+// in $dir, which is the working directory. The further arguments of docker create are shell text too.
+func Creation(j *resource.Job, fill func(resource.Text) string, more ...string) (string, error) {
 	env := map[string]string{}
 	for name, value := range j.Env {
 		env[name] = fill(value)
@@ -71,29 +99,13 @@ func ForJob(j *resource.Job, cluster string, fill func(resource.Text) string) (T
 		}
 		arguments = append(arguments, `--volume "$dir"/`+Quote(file+":"+f.Path+":ro"))
 	}
-	create, err := Docker("create", env, strings.Join(append(arguments, Quote(containerWords(j, fill)...)), " "))
-	if err != nil {
-		return Task{}, err
-	}
-	networks := j.Networks()
-	for _, name := range networks {
-		work = append(work, fmt.Sprintf("docker network inspect %s >/dev/null 2>&1 || docker network create %[1]s >/dev/null || true",
-			Quote(name)))
-	}
-	work = append(work, create+" >/dev/null")
-	for _, name := range networks[1:] {
-		work = append(work, "docker network connect "+Quote(name)+` "$container"`)
-	}
-	// The log goes to systemd's journal too, which keeps that of earlier runs.
-	t.Work = strings.Join(append(work,
-		`docker start "$container" >/dev/null`, `echo "$id" >started`, `docker logs --follow "$container" 2>&1 || true`,
-		`status=$(docker wait "$container")`, `exit "$status"`), "\n")
-	return t, nil
+	command, err := create(env, strings.Join(slices.Concat(arguments, more, []string{Quote(containerWords(j, fill)...)}), " "))
+	return strings.Join(append(work, command), "\n"), err
 }
 
 // containerWords returns the arguments of docker create that hold no secret.
 func containerWords(j *resource.Job, fill func(resource.Text) string) []string {
-	words := []string{"--network", j.Networks()[0], "--pull", pullPolicy(&j.Spec)}
+	words := []string{"--pull", pullPolicy(&j.Spec)}
 	option := func(name, value string) {
 		if value != "" {
 			words = append(words, name+"="+value)
@@ -126,10 +138,10 @@ func containerWords(j *resource.Job, fill func(resource.Text) string) []string {
 
 // pullPolicy has Docker pull when the controller would.
 func pullPolicy(spec *resource.Spec) string {
-	switch policy := spec.PullPolicy; {
-	case policy == "always" || policy == "never":
-		return policy
-	case policy != "ifnotpresent" && !image.HasDigest(spec.Image) && strings.HasSuffix(image.WithTag(spec.Image), ":latest"):
+	switch {
+	case spec.PullPolicy == "never":
+		return "never"
+	case spec.AlwaysPulls():
 		return "always"
 	}
 	return "missing"

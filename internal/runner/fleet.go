@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 	"sync"
@@ -46,22 +47,28 @@ func (f *Fleet) VMs() (names []string) {
 	return names
 }
 
-// Unborn returns a machine that is yet to be built. It can only Compare.
-func (f *Fleet) Unborn(name string) *Machine {
+// unborn returns a machine that is yet to be built. It can only Compare.
+func (f *Fleet) unborn(name string) *Machine {
 	turns, _ := f.turns.LoadOrStore(name, make(chan struct{}, 4))
 	m := &Machine{system: vm{}, VM: name, cluster: f.env.Cluster, home: Home, turns: turns.(chan struct{})}
 	m.pace = cmp.Or(f.cfg.Pace, 200*time.Millisecond)
-	if described := f.env.VM(name); described != nil {
-		for _, home := range append(described.Homes(), path.Join("/home", f.env.SSH.User)) {
-			m.logins = append(m.logins, path.Join(home, ".docker"))
+	m.logins = Logins(f.env, name)
+	return m
+}
+
+// Logins returns shell text by which docker finds the logins that the controller has on a VM.
+func Logins(env *resource.Environment, vm string) (text string) {
+	if described := env.VM(vm); described != nil {
+		for _, home := range append(described.Homes(), path.Join("/home", env.SSH.User)) {
+			text += fmt.Sprintf("[ -n \"$DOCKER_CONFIG\" ] || [ ! -f %s/config.json ] || export DOCKER_CONFIG=%[1]s\n", Quote(home+"/.docker"))
 		}
 	}
-	return m
+	return text
 }
 
 // Machine connects to one.
 func (f *Fleet) Machine(ctx context.Context, name string) (*Machine, error) {
-	m := f.Unborn(name)
+	m := f.unborn(name)
 	if f.env.Local {
 		if f.cfg.StateDir == "" {
 			return nil, resource.Hint(errors.New("there is no folder for the results of jobs"), "Set HOME, or XDG_STATE_HOME.")

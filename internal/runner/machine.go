@@ -45,8 +45,8 @@ type Machine struct {
 	// VM is its name, or "" for the local one.
 	VM      string
 	cluster string
-	home    string   // of the tasks' folders
-	logins  []string // where Docker's may be
+	home    string // of the tasks' folders
+	logins  string
 	pace    time.Duration
 	// turns bounds the waits for a run, each of which takes one of few SSH sessions.
 	turns chan struct{}
@@ -87,26 +87,38 @@ func (m *Machine) text(a resource.Address, name string) (string, error) {
 	return string(data), err
 }
 
-// Tasks returns those of a kind, by name.
-func (m *Machine) Tasks(ctx context.Context, kind resource.Kind) (map[string]*Installed, error) {
+// Names returns those of the tasks of a kind.
+func (m *Machine) Names(kind resource.Kind) (names []string, err error) {
 	folders, err := m.list(m.home)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w", m.home, err)
+	}
+	for _, folder := range folders {
+		if a := addressOf(folder); a.Kind() == kind {
+			names = append(names, a.Name())
+		}
+	}
+	return names, nil
+}
+
+// Tasks returns those of a kind, by name.
+func (m *Machine) Tasks(ctx context.Context, kind resource.Kind) (map[string]*Installed, error) {
+	names, err := m.Names(kind)
+	if err != nil {
+		return nil, err
 	}
 	tasks := map[string]*Installed{}
 	var mu sync.Mutex
 	var reads errgroup.Group
 	reads.SetLimit(8)
-	for _, folder := range folders {
-		if a := addressOf(folder); a.Kind() == kind {
-			reads.Go(func() error {
-				t, err := m.Task(ctx, a)
-				mu.Lock()
-				defer mu.Unlock()
-				tasks[a.Name()] = t
-				return err
-			})
-		}
+	for _, name := range names {
+		reads.Go(func() error {
+			t, err := m.Task(ctx, kind.Address(name))
+			mu.Lock()
+			defer mu.Unlock()
+			tasks[name] = t
+			return err
+		})
 	}
 	return tasks, reads.Wait()
 }
@@ -185,8 +197,8 @@ func (m *Machine) Install(ctx context.Context, want Task, have *Installed) error
 	return m.setTimer(ctx, dir, m.unitsFor(dir, want.Schedule))
 }
 
-// Credit records that fingerprints have succeeded elsewhere. No run may be under way.
-func (m *Machine) Credit(a resource.Address, fingerprints []string) error {
+// credit records that fingerprints have succeeded elsewhere. No run may be under way.
+func (m *Machine) credit(a resource.Address, fingerprints []string) error {
 	known, err := m.text(a, "succeeded")
 	if err != nil || len(fingerprints) == 0 {
 		return err
@@ -194,8 +206,8 @@ func (m *Machine) Credit(a resource.Address, fingerprints []string) error {
 	return m.write(path.Join(m.dir(a), "succeeded"), known+strings.Join(fingerprints, "\n")+"\n")
 }
 
-// Retire ends a task's schedule, and returns once no run is under way.
-func (m *Machine) Retire(ctx context.Context, t *Installed) (*Installed, error) {
+// retire ends a task's schedule, and returns once no run is under way.
+func (m *Machine) retire(ctx context.Context, t *Installed) (*Installed, error) {
 	if t.units != (Units{}) {
 		if err := m.setTimer(ctx, m.dir(t.Address), Units{}); err != nil {
 			return nil, err

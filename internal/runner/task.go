@@ -43,6 +43,8 @@ type Description struct {
 	// Needs names the services without which a scheduled run is skipped.
 	Needs []string      `json:"needs,omitempty"`
 	Job   *resource.Job `json:"job,omitempty"`
+	// Details is for a task that is no job.
+	Details json.RawMessage `json:"details,omitempty"`
 }
 
 // A Task is work for one machine.
@@ -53,6 +55,8 @@ type Task struct {
 	// Work is shell text. It runs in the task's folder with set -e, and may hold secrets.
 	// The container in $container is ended at the timeout. Tidy follows, however Work has ended.
 	Work, Tidy string
+	// Definitions is shell text that both can use.
+	Definitions string
 }
 
 // Container returns the name of a task's container, which is also that of its folder.
@@ -65,17 +69,15 @@ func addressOf(folder string) resource.Address {
 
 const descriptionMark = "#!/bin/sh\n# "
 
-// script returns the file run, for a folder and the places where Docker's logins may be.
-func (t Task) script(dir string, logins []string) string {
+// script returns the file run, for a folder and the VM's Logins.
+func (t Task) script(dir string, logins string) string {
 	t.FormatVersion = formatVersion
 	description, _ := json.Marshal(t.Description) // it holds only text and numbers
 	var s strings.Builder
 	fmt.Fprintf(&s, "%s%s\n", descriptionMark, description)
 	fmt.Fprintf(&s, "dir=%s container=%s fingerprint=%s timeout=%.0f\n",
 		Quote(dir), Quote(Container(t.Address)), Quote(t.Fingerprint), math.Ceil(t.Timeout.Seconds()))
-	for _, place := range logins {
-		fmt.Fprintf(&s, "[ -n \"$DOCKER_CONFIG\" ] || [ ! -f %s/config.json ] || export DOCKER_CONFIG=%[1]s\n", Quote(place))
-	}
+	s.WriteString(logins + t.Definitions)
 	checks := []string{"true"}
 	for _, service := range t.Needs {
 		checks = append(checks, "is_up "+Quote("^/?orca-"+regexp.QuoteMeta(service)+"(-[0-9]+)?$"))

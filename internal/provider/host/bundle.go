@@ -140,7 +140,7 @@ func (w *writer) apply(ctx context.Context, b bundle) error {
 		}
 	}
 	if b.address.Kind() == resource.KindController {
-		if err := w.makeAllNetworks(ctx); err != nil {
+		if err := errors.Join(w.makeAllNetworks(ctx), w.Data.Reserve(ctx, w.vm.Name)); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // Probe says why a container does not answer, or returns "". It goes to the container
 // itself: Docker's proxy on a published port accepts a connection even if nothing is behind it.
-func (p *Provider) Probe(ctx context.Context, spec *resource.Spec, c resource.Container) string {
+func (p *Provider) Probe(ctx context.Context, spec *resource.Spec, c resource.Container) (why string) {
 	check := cmp.Or(spec.Readiness, &resource.Probe{Path: spec.Health})
 	port := cmp.Or(check.Port, spec.Port)
 	if port == 0 {
@@ -39,13 +39,17 @@ func (p *Provider) Probe(ctx context.Context, spec *resource.Spec, c resource.Co
 	if err != nil {
 		return "its probe's path is not one"
 	}
-	resp, err := (&http.Transport{DialContext: conn.Dial, DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return fmt.Sprintf("nothing answers GET %s on port %d", check.Path, port)
+	// Some applications refuse a request for any host but their domain, and some have their probe only outside it.
+	hosts := append([]string{address}, spec.Hostnames()...)
+	for _, req.Host = range hosts[:min(len(hosts), 2)] {
+		resp, err := (&http.Transport{DialContext: conn.Dial, DisableKeepAlives: true}).RoundTrip(req.Clone(ctx))
+		if err != nil {
+			return fmt.Sprintf("nothing answers GET %s on port %d", check.Path, port)
+		}
+		if _ = resp.Body.Close(); resp.StatusCode < http.StatusBadRequest {
+			return ""
+		}
+		why = fmt.Sprintf("GET %s answers %d", check.Path, resp.StatusCode)
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode >= http.StatusBadRequest {
-		return fmt.Sprintf("GET %s answers %d", check.Path, resp.StatusCode)
-	}
-	return ""
+	return why
 }

@@ -39,10 +39,18 @@ type Nodes interface {
 	AwaitRestart(ctx context.Context, vm string, agents []string) error
 }
 
+// Data is what has to be in place before a service starts.
+type Data interface {
+	// Reserve comes before a VM joins the controller.
+	Reserve(ctx context.Context, vm string) error
+}
+
 // Provider is the resource.Provider for hosts.
 type Provider struct {
 	// Nodes must be set before Apply. It is not in Config, since the controller's provider needs this one.
 	Nodes Nodes
+	// Data likewise.
+	Data Data
 
 	cfg Config
 	run *resource.Run
@@ -138,6 +146,14 @@ func (p *Provider) Skip(resource.State) { p.hosts = nil }
 
 // Complete implements resource.Provider.
 func (*Provider) Complete(context.Context) {}
+
+// Home returns the controller's on a VM.
+func (p *Provider) Home(vm string) string {
+	if h := p.hosts[vm]; h != nil {
+		return h.home
+	}
+	return p.run.Env.VM(vm).Homes()[0]
+}
 
 // Booting is told that a VM has been started.
 func (p *Provider) Booting(vm string) { p.cfg.Pool.Drop(vm) }

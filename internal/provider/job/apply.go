@@ -14,30 +14,14 @@ import (
 func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progress func(string)) error {
 	at := changes[0].Address
 	m := p.match(at.Name())
-	// It leaves its old VM first, so that it never runs on two. Its results go along.
-	for _, s := range m.elsewhere {
-		if s.jobs[at.Name()].Busy() {
-			progress("waiting for the run that is under way")
-		}
-		old, err := s.Retire(ctx, s.jobs[at.Name()])
-		if err == nil && m.want != nil {
-			err = m.home.Credit(at, old.Succeeded)
-		}
-		if err == nil {
-			err = s.Remove(ctx, at)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if m.want == nil {
-		return nil
+	if err := m.Withdraw(ctx, progress); err != nil || m.want == nil {
+		return err
 	}
 	f := p.fill(m.want)
 	if f.err != nil {
 		return f.err
 	}
-	if err := p.install(ctx, m.home.Machine, f.Task, m.have); err != nil {
+	if err := p.install(ctx, m.Home.Machine, f.Task, m.Have); err != nil {
 		return err
 	}
 	p.prove(&runner.Installed{Description: f.Description})
@@ -63,9 +47,9 @@ func (p *Provider) install(ctx context.Context, on *runner.Machine, t runner.Tas
 func (p *Provider) runOnce(ctx context.Context, m match, progress func(string)) (err error) {
 	at, fingerprint := m.want.Address(), m.want.Fingerprint()
 	var run *runner.Run
-	if m.have.Busy() {
+	if m.Have.Busy() {
 		progress("waiting for the run that is under way")
-		now, err := m.home.Await(ctx, at)
+		now, err := m.Home.Await(ctx, at)
 		if err != nil {
 			return err
 		} else if now.Last != nil && now.Last.Fingerprint == fingerprint && !now.Busy() {
@@ -74,12 +58,12 @@ func (p *Provider) runOnce(ctx context.Context, m match, progress func(string)) 
 	}
 	if run == nil {
 		progress("running")
-		run, err = m.home.Run(ctx, at, runner.Once, nil)
+		run, err = m.Home.Run(ctx, at, runner.Once, nil)
 	}
 	if err != nil || run.Outcome == resource.Succeeded {
 		return err
 	}
-	return errors.New(strings.TrimSpace(failure(run, m.want) + "\n" + m.home.LastWords(ctx, at, run)))
+	return errors.New(strings.TrimSpace(failure(run, m.want) + "\n" + m.Home.LastWords(ctx, at, run)))
 }
 
 func failure(run *runner.Run, j *resource.Job) string {

@@ -18,6 +18,8 @@ import (
 // oneOffMark starts the name of a command's task. No name in a tree can.
 const oneOffMark = "_"
 
+func isOneOff(name string) bool { return strings.HasPrefix(name, oneOffMark) }
+
 // A Handle is a job that is on a machine, to be run or looked into.
 type Handle struct {
 	*runner.Installed
@@ -34,14 +36,14 @@ func (p *Provider) Find(ctx context.Context, name string) (*Handle, error) {
 	}
 	var errs []error
 	for _, vm := range vms {
-		s, err := p.look(ctx, vm)
+		s, err := p.cfg.Fleet.Site(ctx, vm, resource.KindJob)
 		switch {
 		case err != nil && want != nil && vm == want.Node():
 			return nil, err
 		case err != nil:
 			errs = append(errs, err)
-		case s.jobs[name] != nil && s.jobs[name].Job != nil:
-			t := s.jobs[name]
+		case s.Has[name] != nil && s.Has[name].Job != nil:
+			t := s.Has[name]
 			return &Handle{t, s.Machine, want != nil && len(fields(t.Job, want)) > 0}, nil
 		}
 	}

@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,41 +15,20 @@ import (
 // A match is a job of the tree, or nil, beside what the machines have under its name.
 type match struct {
 	want *resource.Job
-	home *site
-	have *runner.Installed // at home
-	// elsewhere has the other machines with such a job.
-	elsewhere []*site
+	runner.Match
 }
 
-func (p *Provider) match(name string) (m match) {
-	if m.want = p.run.Env.Job(name); m.want != nil {
-		m.home = p.sites[m.want.Node()]
+func (p *Provider) match(name string) match {
+	if j := p.run.Env.Job(name); j != nil {
+		return match{j, p.sites.Match(name, p.sites[j.Node()])}
 	}
-	for _, vm := range slices.Sorted(maps.Keys(p.sites)) {
-		if s := p.sites[vm]; s == m.home {
-			m.have = s.jobs[name]
-		} else if s.jobs[name] != nil {
-			m.elsewhere = append(m.elsewhere, s)
-		}
-	}
-	return m
-}
-
-// installed returns each copy of the job, that at home first.
-func (m match) installed(name string) (all []*runner.Installed) {
-	if m.have != nil {
-		all = append(all, m.have)
-	}
-	for _, s := range m.elsewhere {
-		all = append(all, s.jobs[name])
-	}
-	return all
+	return match{nil, p.sites.Match(name, nil)}
 }
 
 // due reports whether an apply has to run the job.
 func (m match) due() bool {
 	fingerprint := m.want.Fingerprint()
-	return m.want.RunsInApply() && !slices.ContainsFunc(m.installed(m.want.Name),
+	return m.want.RunsInApply() && !slices.ContainsFunc(m.Copies(),
 		func(t *runner.Installed) bool { return t.HasDone(fingerprint) })
 }
 
@@ -60,19 +38,15 @@ func (p *Provider) Diff() (d resource.Diff) {
 	for i := range p.run.Env.Jobs {
 		names = append(names, p.run.Env.Jobs[i].Name)
 	}
-	for _, s := range p.sites {
-		names = slices.AppendSeq(names, maps.Keys(s.jobs))
-	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range slices.DeleteFunc(p.sites.Names(names...), isOneOff) {
 		at, m := resource.KindJob.Address(name), p.match(name)
 		p.claim(&d, at, m)
 		switch {
 		case m.want == nil:
-			d.Add(resource.Change{Address: at, Action: resource.Delete, VM: m.elsewhere[0].VM, Found: found(m.installed(name))})
+			d.Add(resource.Change{Address: at, Action: resource.Delete, VM: m.Elsewhere[0].VM, Found: m.Found()})
 		case m.want.Held != "":
 			d.Noticef(at, "held: %s", m.want.Held)
-		case m.home != nil && (m.home.unborn || !p.run.Facts.Withheld(at)): // a forecast needs no secret
+		case m.Home != nil && (m.Home.Unborn || !p.run.Facts.Withheld(at)): // a forecast needs no secret
 			p.compare(&d, m)
 		}
 	}
@@ -81,7 +55,7 @@ func (p *Provider) Diff() (d resource.Diff) {
 
 // claim says what a job uses that fires by itself, unless it is as in the tree.
 func (p *Provider) claim(d *resource.Diff, at resource.Address, m match) {
-	for _, t := range m.installed(at.Name()) {
+	for _, t := range m.Copies() {
 		if t.Scheduled && t.Job != nil && (m.want == nil || len(fields(t.Job, m.want)) > 0) {
 			isService := func(name string) bool { return slices.Contains(t.Job.Calls, name) }
 			d.Claims = append(d.Claims, resource.Claim{By: at, Uses: p.run.Env.Called(t.Job.Texts(), isService)})
@@ -107,12 +81,12 @@ func (p *Provider) compare(d *resource.Diff, m match) {
 		d.Block(at, why, hint)
 		return
 	}
-	installed, drift := m.installed(j.Name), m.home.Compare(f.Task, m.have)
-	if !m.due() && drift == (runner.Drift{}) && len(m.elsewhere) == 0 {
+	installed, drift := m.Copies(), m.Home.Compare(f.Task, m.Have)
+	if !m.due() && drift == (runner.Drift{}) && len(m.Elsewhere) == 0 {
 		return
 	}
 	c := resource.Change{
-		Address: at, Action: resource.Create, VM: j.Node(), Forecast: m.home.unborn, Found: found(installed),
+		Address: at, Action: resource.Create, VM: j.Node(), Forecast: m.Home.Unborn, Found: m.Found(),
 		Secrets: j.Secrets(), Needs: slices.Clone(f.ips), Lacks: f.ips, Fields: mainFields(j),
 	}
 	if len(installed) > 0 && installed[0].Job != nil {
@@ -151,12 +125,12 @@ func whyElse(fields []resource.Field, drift runner.Drift, j *resource.Job) (why 
 func whyDue(m match) string {
 	why := "it runs " + m.want.Trigger()
 	switch {
-	case m.have == nil || m.have.Last == nil || m.have.Last.Fingerprint != m.want.Fingerprint():
+	case m.Have == nil || m.Have.Last == nil || m.Have.Last.Fingerprint != m.want.Fingerprint():
 		return why
-	case m.have.Busy():
+	case m.Have.Busy():
 		return why + "; a run is under way, which is waited for"
 	}
-	return why + "; the last run " + m.have.Last.Ending()
+	return why + "; the last run " + m.Have.Last.Ending()
 }
 
 // addEdges says what a run waits for. The services that wait for it say so themselves.
@@ -177,21 +151,17 @@ func (p *Provider) addEdges(d *resource.Diff, c *resource.Change, j *resource.Jo
 	if slices.ContainsFunc(env.Registries, func(r resource.Registry) bool { return strings.HasPrefix(j.Image, r.Host+"/") }) {
 		c.Needs = append(c.Needs, resource.KindRegistry.Address(j.Node()))
 	}
+	c.Needs = append(c.Needs, p.run.AwaitedData(&j.Spec)...)
+	for _, service := range append([]string{j.From}, j.Before...) {
+		if facts.Fate(service) != resource.Untouched {
+			c.Needs = append(c.Needs, resource.KindData.Address(service))
+		}
+	}
 	if vm := env.VM(j.Node()); vm != nil {
 		for _, f := range vm.Files { // which it may mount
 			c.After = append(c.After, vm.FileAddress(f))
 		}
 	}
-}
-
-// found digests what exists of a job, less its runs.
-func found(installed []*runner.Installed) string {
-	var parts []string
-	for _, t := range installed {
-		description, _ := json.Marshal(t.Description) // it was read from JSON
-		parts = append(parts, string(description))
-	}
-	return resource.Digest(parts...)
 }
 
 // flatten returns each value of a job, as a plan shows it.

@@ -7,13 +7,9 @@ package job
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/go-multierror"
 
 	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
@@ -38,20 +34,10 @@ type Provider struct {
 	cfg Config
 	run *resource.Run
 
-	// sites has, by VM, each that has been read or is yet to be built.
-	sites map[string]*site
+	sites runner.Inventory
 
 	mu     sync.Mutex
 	proofs map[string]resource.Proof
-}
-
-// A site is a machine with the jobs that it has.
-type site struct {
-	*runner.Machine
-	unborn bool
-	jobs   map[string]*runner.Installed
-	// oneOffs are what is left of commands that `orca run` was given.
-	oneOffs []*runner.Installed
 }
 
 // New returns a provider. It contacts nothing.
@@ -60,27 +46,9 @@ func New(cfg Config, run *resource.Run) *Provider {
 }
 
 // Read looks at each VM that the hosts' provider has found to answer.
-func (p *Provider) Read(ctx context.Context) error {
-	p.sites = map[string]*site{}
-	var reads multierror.Group
-	for _, vm := range p.cfg.Fleet.VMs() {
-		reads.Go(func() (err error) {
-			var s *site
-			switch p.run.Facts.Missed(vm).State {
-			case resource.Up:
-				s, err = p.look(ctx, vm)
-			case resource.Absent:
-				s = &site{Machine: p.cfg.Fleet.Unborn(vm), unborn: true}
-			}
-			if s != nil {
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				p.sites[vm] = s
-			}
-			return err
-		})
-	}
-	if err := reads.Wait().ErrorOrNil(); err != nil {
+func (p *Provider) Read(ctx context.Context) (err error) {
+	p.sites, err = p.cfg.Fleet.Inventory(ctx, &p.run.Facts, resource.KindJob)
+	if err != nil {
 		return err
 	}
 	for i := range p.run.Env.Jobs {
@@ -88,29 +56,10 @@ func (p *Provider) Read(ctx context.Context) error {
 		if s := p.sites[j.Node()]; s == nil {
 			p.run.Facts.Withhold(j.Address(), j.Node())
 		} else {
-			p.prove(s.jobs[j.Name])
+			p.prove(s.Has[j.Name])
 		}
 	}
 	return nil
-}
-
-func (p *Provider) look(ctx context.Context, vm string) (*site, error) {
-	m, err := p.cfg.Fleet.Machine(ctx, vm)
-	if err != nil {
-		return nil, err
-	}
-	s := &site{Machine: m}
-	s.jobs, err = m.Tasks(ctx, resource.KindJob)
-	if err != nil && vm != "" {
-		return nil, fmt.Errorf("%s: %w", vm, err)
-	}
-	for name, t := range s.jobs {
-		if strings.HasPrefix(name, oneOffMark) {
-			s.oneOffs = append(s.oneOffs, t)
-			delete(s.jobs, name)
-		}
-	}
-	return s, err
 }
 
 // Skip implements resource.Provider.
@@ -122,8 +71,9 @@ func (*Provider) Complete(context.Context) {}
 // Finish removes what is left of one-off commands whose orca was killed.
 func (p *Provider) Finish(ctx context.Context) error {
 	for _, s := range p.sites {
-		for _, t := range s.oneOffs {
-			if t.Last == nil || t.Busy() || time.Since(t.Last.Ended) < time.Hour { // someone may be reading its output
+		for name, t := range s.Has {
+			// Someone may still be reading the output of one that has just ended.
+			if !isOneOff(name) || t.Last == nil || t.Busy() || time.Since(t.Last.Ended) < time.Hour {
 				continue
 			}
 			if err := s.Remove(ctx, t.Address); err != nil {

@@ -31,15 +31,15 @@ func (p *Provider) Status(ctx context.Context) []resource.JobStatus {
 			if p.run.Facts.VMState(vm) == resource.Absent {
 				return
 			}
-			s, err := p.look(ctx, vm)
+			s, err := p.cfg.Fleet.Site(ctx, vm, resource.KindJob)
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if err != nil {
 				markUnknown(all, vm, err)
 				return
 			}
-			for name, t := range s.jobs {
-				if t.Job != nil {
+			for name, t := range s.Has {
+				if t.Job != nil && !isOneOff(name) {
 					all[name] = p.statusOf(vm, t)
 				}
 			}

@@ -38,12 +38,20 @@ type Config struct {
 	// Nodes may be nil, and Guests is unless the servers can be logged in to.
 	Nodes  Nodes
 	Guests Guests
+	// Data is nil where Guests is.
+	Data Data
 }
 
 // Nodes is the controller, as far as it knows of the VMs.
 type Nodes interface {
 	// AwaitBoot waits for an existing server that has been started again to be back in service.
 	AwaitBoot(ctx context.Context, vm string) error
+}
+
+// Data is what may have to outlive a server's disks.
+type Data interface {
+	// Evacuate comes before a server is replaced, and keeps it by failing.
+	Evacuate(ctx context.Context, vm string, progress func(string)) error
 }
 
 // Guests is the inside of the servers.

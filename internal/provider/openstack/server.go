@@ -232,6 +232,11 @@ func (p *Provider) applyServer(ctx context.Context, vm *resource.VM, c resource.
 	if c.Action == resource.Update {
 		return p.updateServer(ctx, vm, s.ID, progress)
 	}
+	if p.cfg.Data != nil && c.Action == resource.Replace {
+		if err := p.cfg.Data.Evacuate(ctx, vm.Name, progress); err != nil {
+			return err
+		}
+	}
 	if p.cfg.Guests != nil {
 		if err := p.cfg.Guests.Forget(vm.Name); err != nil {
 			return err
