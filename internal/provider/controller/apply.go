@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/transport"
 )
@@ -26,7 +28,7 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 	case c.Action == resource.Delete:
 		return p.remove(ctx, name, progress)
 	case c.Action == resource.Restart:
-		return p.watchRestart(name).regate(ctx, progress)
+		return p.watchRestart(name).regateAndUncover(ctx, progress)
 	default:
 		return p.update(ctx, p.compare(p.run.Env.Service(name)), c.Restarts, progress)
 	}
@@ -37,8 +39,18 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 		return p.amend(ctx, m, restarted, progress)
 	}
 	err := p.deploy(ctx, m, progress)
-	now, _ := p.store.receipt(m.Name)
-	if sent := now != m.receipt; err == nil || !p.run.Options.RollBack || !sent || ctx.Err() != nil {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	defer p.uncoverDependents(ctx, m, progress)
+	options := p.run.Options
+	switch now, _ := p.store.receipt(m.Name); {
+	case now == m.receipt || !now.pending: // it was not sent, or only the end of its cover has failed
+		return err
+	case options.RollBack || p.run.Env.Controller.RollBack && !options.Stay:
+	case m.ours && m.status != nil && (m.receipt.pending || m.receipt.spec != m.want.spec):
+		return resource.Hint(err, "To go back, run `"+shellescape.QuoteCommand([]string{"orca", "rollback", "--env", p.run.Env.Name, m.Name})+"`.")
+	default:
 		return err
 	}
 	if rollErr := p.rollBack(ctx, m, progress); rollErr != nil {
@@ -51,8 +63,8 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 
 // amend does what is due for a service whose spec stays.
 func (p *Provider) amend(ctx context.Context, m match, restarted bool, progress func(string)) error {
-	if restarted {
-		if err := p.watchRestart(m.Name).regate(ctx, progress); err != nil {
+	if restarted || p.hasLeftovers(m.Name) {
+		if err := p.watchRestart(m.Name).regateAndUncover(ctx, progress); err != nil {
 			return err
 		}
 	}

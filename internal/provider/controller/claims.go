@@ -251,6 +251,15 @@ func (p *Provider) declareTakes(c *resource.Change, coming map[resource.Asset]st
 			c.After = append(c.After, resource.KindPort.Address(vm.Name))
 		}
 	}
+	// A client follows only once the data has.
+	for _, moved := range p.run.Facts.Fated() {
+		reaches := func(a resource.Asset) bool {
+			return a == resource.NameOf(moved) || slices.Contains(published(p.run.Env.Service(moved)), a)
+		}
+		if moved != name && slices.ContainsFunc(calls, reaches) {
+			c.After = append(c.After, resource.KindData.Address(moved))
+		}
+	}
 	if p.services[name] == nil {
 		return
 	}

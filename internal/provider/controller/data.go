@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -31,7 +30,7 @@ func (p *Provider) volumeLoss(m match) string {
 	switch {
 	case m.restarts() && !m.renames && m.Volume != nil && p.volumeSwap(m.Name) != "":
 		return p.volumeSwap(m.Name)
-	case !hadData:
+	case !hadData || p.run.Facts.Fate(m.Name) == resource.Moved:
 		return ""
 	case certain && !p.cluster.sameNode(m.status.Node, m.Node()):
 		return fmt.Sprintf("it moves to %s and starts there without its data: its volume %s stays behind on %s",
@@ -65,17 +64,13 @@ func (p *Provider) volumeSwap(service string) string {
 	return ""
 }
 
-// howToMove returns the commands that take a service to its new VM with its
-// data. With -k, tar does not write over an older volume of that name.
+// howToMove returns the commands that take a service to its new VM with its data, where orca
+// has no SSH to do that. With -k, tar does not write over an older volume of that name.
 func (p *Provider) howToMove(m match) []string {
 	env := shellescape.Quote(p.run.Env.Name)
-	ssh := "ssh %s"
-	if p.run.Env.SSH != nil {
-		ssh = "orca ssh --env " + strings.ReplaceAll(env, "%", "%%") + " %s --"
-	}
 	tar := func(vm, flags string) string {
 		target := shellescape.Quote(cmp.Or(vm, p.run.Env.Master()))
-		return fmt.Sprintf(ssh+" docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, resource.VolumeName(m.Name),
+		return fmt.Sprintf("ssh %s docker run --rm -i -v %s:/v alpine tar -C /v --numeric-owner %s", target, resource.VolumeName(m.Name),
 			flags)
 	}
 	return []string{

@@ -41,6 +41,7 @@ func (p *Provider) Diff() resource.Diff {
 	}
 	p.checkPorts(&d, sent)
 	p.addRestarts(&d, disturbing)
+	p.markCovered(&d)
 	handOver(d.Changes, sent)
 	p.declareEdges(&d)
 	p.checkInitOnly(&d, sent)
@@ -135,6 +136,17 @@ func (p *Provider) dependents() map[string][]string {
 	return dependents
 }
 
+// reached returns the services that depend on one, directly or not.
+func reached(dependents map[string][]string, service string) (names []string) {
+	seen := map[string]bool{service: true}
+	for queue := slices.Clone(dependents[service]); len(queue) > 0; queue = queue[1:] {
+		if name := queue[0]; !seen[name] {
+			seen[name], names, queue = true, append(names, name), append(queue, dependents[name]...)
+		}
+	}
+	return names
+}
+
 // addRestarts adds what the controller does on its own: when it creates,
 // replaces or scales a service, it restarts every running one that depends on
 // it, directly or not, ours or not.
@@ -146,13 +158,7 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 	dependents := p.dependents()
 	causes := map[string][]string{}
 	for _, cause := range disturbing {
-		seen := map[string]bool{cause: true}
-		for queue := slices.Clone(dependents[cause]); len(queue) > 0; queue = queue[1:] {
-			name := queue[0]
-			if seen[name] {
-				continue
-			}
-			seen[name], queue = true, append(queue, dependents[name]...)
+		for _, name := range reached(dependents, cause) {
 			i, changes := index[address(name)]
 			if status := p.services[name]; status.Running == 0 || changes && d.Changes[i].Action == resource.Delete {
 				continue
@@ -165,6 +171,7 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 	for _, name := range slices.Sorted(maps.Keys(causes)) {
 		reason := "it depends on " + list(causes[name])
 		if i, changes := index[address(name)]; changes {
+			p.awaitCauses(&d.Changes[i], causes[name])
 			_, ours := p.store.receipt(name)
 			if c := &d.Changes[i]; c.Restarts && !ours {
 				c.Reason += "; it also restarts with " + list(causes[name])
@@ -180,6 +187,7 @@ func (p *Provider) addRestarts(d *resource.Diff, disturbing []string) {
 		for _, dependency := range slices.Concat(causes[name], p.services[name].DependsOn) {
 			c.After = append(c.After, address(dependency))
 		}
+		c.Early = slices.Clone(c.After) // by their answer it has restarted, and is gated beside them
 		d.Add(c)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/standin"
 )
 
 // A service passes its gate once it has been healthy for the whole settle time. A
@@ -41,6 +42,12 @@ type watch struct {
 	booting bool
 	// canaries has the canaries judged, and not the containers that they stand beside.
 	canaries bool
+	// trial has its stand-in judged, of which the controller knows nothing.
+	trial bool
+	// answers says that the gate is the whole of what is left of a change.
+	answers bool
+
+	settle, timeout time.Duration
 
 	// old has the containers from before the deploy. The others have Docker's restart
 	// count of each container, at the start and at the last look.
@@ -55,7 +62,8 @@ type watch struct {
 
 // watchDeploy returns the gate for a spec that is about to be sent.
 func (p *Provider) watchDeploy(spec *resource.Spec) *watch {
-	w := &watch{Provider: p, name: spec.Name, pin: spec.Node(), replicas: spec.Count(), spec: spec, sent: spec}
+	w := &watch{Provider: p, name: spec.Name, pin: spec.Node(), replicas: spec.Count(), spec: p.withDomains(spec), sent: spec}
+	w.settle, w.timeout = p.run.Env.Controller.Settle, p.run.Env.Controller.Timeout
 	w.restarts, w.lastCount = map[string]int{}, map[string]int{}
 	if spec.Runtime != wasm {
 		w.vm = p.witnessOf(w.pin)
@@ -78,13 +86,25 @@ func (p *Provider) watchRestart(name string) *watch {
 // pass returns once the service has passed, or with the reason why it has not.
 func (w *watch) pass(ctx context.Context, progress func(string)) error {
 	w.start, w.since = time.Now(), time.Time{}
-	err := w.poll(ctx, w.run.Env.Controller.Timeout, func() (string, error) { return w.look(ctx) }, progress)
-	w.gated.Store(w.name, err == nil)
+	err := w.poll(ctx, w.timeout, func() (string, error) {
+		waitingFor, err := w.look(ctx)
+		if w.answers && !w.since.IsZero() && (w.vm != "" || w.wasUp) {
+			resource.Answered(ctx)
+		}
+		return waitingFor, err
+	}, progress)
+	if !w.trial {
+		w.gated.Store(w.name, err == nil)
+	}
 	return err
 }
 
 func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
-	settle := w.run.Env.Controller.Settle
+	if w.trial {
+		asked := time.Now()
+		waitingFor, err := w.askDocker(ctx)
+		return w.verdict(waitingFor, err, asked, true)
+	}
 	now, asked, err := w.lookout.roster(ctx, w.client)
 	if err != nil {
 		return "", err
@@ -115,19 +135,24 @@ func (w *watch) look(ctx context.Context) (waitingFor string, err error) {
 		}
 		waitingFor, err = w.askStatus(status, current)
 	}
+	return w.verdict(waitingFor, err, asked, current)
+}
+
+// verdict returns what a look that began at some time leaves to wait for.
+func (w *watch) verdict(waitingFor string, err error, asked time.Time, current bool) (string, error) {
 	switch {
 	case err != nil || waitingFor != "":
 		w.since = time.Time{}
 		return waitingFor, err
 	case w.since.IsZero():
 		w.since = time.Now()
-	case asked.Sub(w.since) < settle:
+	case asked.Sub(w.since) < w.settle:
 	case current:
 		return "", nil
 	default:
 		return "its agent to report", nil
 	}
-	return fmt.Sprintf("it to stay up for %s", settle), nil
+	return fmt.Sprintf("it to stay up for %s", w.settle), nil
 }
 
 // askStatus judges by the controller's word. One that is not current proves nothing.
@@ -192,6 +217,10 @@ func (w *watch) askDocker(ctx context.Context) (waitingFor string, err error) {
 
 // judged returns the containers that the gate is about.
 func (w *watch) judged(ctx context.Context) ([]resource.Container, error) {
+	if name := standin.Container(w.name); w.trial {
+		containers, err := w.cfg.Hosts.Containers(ctx, w.vm, name)
+		return only(containers, func(c resource.Container) bool { return c.Name == name }), err
+	}
 	containers, err := w.containersOn(ctx, w.vm, w.name)
 	if w.canaries {
 		return only(containers, func(c resource.Container) bool { return isCanary(c, w.name) }), err

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"yourplatform.com/orca/internal/resource"
 )
 
@@ -26,6 +28,8 @@ type match struct {
 	doubt string
 	// undoes marks a rollback, which is part of the step that failed.
 	undoes bool
+	// asItRuns marks a restart, for which no secret has been fetched.
+	asItRuns bool
 	// paused says that the name has a pause mark, which even a tombstone can have.
 	paused bool
 	// renames says that its containers go from one to several, or back.
@@ -52,7 +56,8 @@ func (p *Provider) compare(s *resource.Service) match {
 }
 
 func (p *Provider) compareSpec(s *resource.Service) match {
-	m := match{Service: s, status: p.services[s.Name], paused: p.paused(s.Name)}
+	m := match{Service: s, status: p.latest(s.Name)}
+	m.paused = p.paused(s.Name) || m.status.is(paused)
 	m.spec, m.needs = p.toSend(s)
 	m.want = hashesOf(&m.spec)
 	m.receipt, m.ours = p.store.receipt(s.Name)
@@ -70,6 +75,8 @@ func (p *Provider) compareSpec(s *resource.Service) match {
 		m.doubt = "taken over: it was not deployed by orca"
 	case m.receipt.pending:
 		m.doubt = "its last deploy did not end healthy"
+	case p.run.Facts.Fate(s.Name) == resource.Restored:
+		m.doubt = "it starts anew on its data"
 	case m.status.State != running:
 		m.doubt = "it is " + m.status.describe()
 	case m.status.Running > m.status.Desired:
@@ -147,7 +154,7 @@ func (m match) disturbs() bool {
 }
 
 func (p *Provider) change(m match) (resource.Change, bool) {
-	if !m.sends() && m.receipt.protect == m.Protect && !m.keeperIsDue && len(m.strays) == 0 {
+	if !m.sends() && m.receipt.protect == m.Protect && !m.keeperIsDue && len(m.strays) == 0 && !p.hasLeftovers(m.Name) {
 		return resource.Change{}, false
 	}
 	c := resource.Change{
@@ -172,6 +179,9 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 		}
 	}
 	c.Fields = append(c.Fields, strayFields(m.strays)...)
+	if p.hasLeftovers(m.Name) {
+		c.Reason = strings.TrimPrefix(c.Reason+"; an earlier run has left its stand-in, which goes once it is healthy", "; ")
+	}
 	if m.outdates {
 		c.Reason = "its agent replaces the container when it next reconnects"
 	}
@@ -188,7 +198,9 @@ func (p *Provider) change(m match) (resource.Change, bool) {
 	if c.DataLoss != "" {
 		c.Action = resource.Replace
 		oneVolume := m.status != nil && m.Volume != nil && m.status.Desired <= 1 && m.Count() <= 1
-		if oneVolume && !p.cluster.sameNode(m.status.Node, m.Node()) {
+		if oneVolume && p.cfg.Hosts != nil {
+			c.Rescue = []string{fmt.Sprintf("orca apply --env %s --keep-data %s", shellescape.Quote(p.run.Env.Name), c.Address)}
+		} else if oneVolume && !p.cluster.sameNode(m.status.Node, m.Node()) {
 			c.Rescue = p.howToMove(m)
 		}
 	}
@@ -210,10 +222,17 @@ func (p *Provider) addEdges(c *resource.Change, m match) {
 			c.Needs = append(c.Needs, j.Address())
 		}
 	}
+	data := p.run.AwaitedData(&m.Spec)
+	c.Needs, c.After = append(c.Needs, data...), append(c.After, data...)
 	isServed := m.status != nil && !m.keeperIsDue && p.cluster.sameNode(m.status.Node, m.Node()) &&
 		!slices.ContainsFunc(m.Hostnames(), func(domain string) bool { return !slices.Contains(m.status.Domains, domain) })
 	if !isServed {
 		c.After = append(c.After, p.awaitedRecords(m.Service)...)
+	}
+	if m.status == nil { // it has no user yet, who could come to harm
+		for _, name := range append([]string{m.Behind}, m.DependsOn...) {
+			c.Early = append(c.Early, address(name))
+		}
 	}
 	if m.Behind == "" {
 		return

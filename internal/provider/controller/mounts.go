@@ -12,22 +12,14 @@ import (
 // What a service writes to a bind mount is data, as that in its volume is. A receipt
 // does not tell of mounts, so the witnesses are the ledger, the VM and last the tree.
 
-// systemPaths hold nothing that a service could miss on another VM.
-var systemPaths = []string{"/dev", "/proc", "/sys", "/run", "/var/run", "/etc/localtime", "/etc/timezone", resource.HostDir}
-
 // writable returns the sources of the mounts that are not read-only.
 func writable(mounts []string) (sources []string) {
 	for _, mount := range mounts {
-		parts := strings.Split(mount, ":")
-		if len(parts) < 3 || !slices.Contains(strings.Split(parts[2], ","), "ro") {
-			sources = append(sources, path.Clean(parts[0]))
+		if source, _, _ := strings.Cut(mount, ":"); !resource.IsReadOnly(mount) {
+			sources = append(sources, path.Clean(source))
 		}
 	}
 	return sources
-}
-
-func isWithin(name, folder string) bool {
-	return strings.HasPrefix(name+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
 // mountedData returns where a service has kept data outside its volume, and on which node.
@@ -47,12 +39,8 @@ func (p *Provider) mountedData(name string) (node string, sources []string) {
 	if status != nil {
 		node = status.Node
 	}
-	vm := p.run.Env.VM(node)
 	slices.Sort(sources)
-	return node, slices.DeleteFunc(slices.Compact(sources), func(source string) bool {
-		fromTree := vm != nil && slices.ContainsFunc(vm.Files, func(f resource.File) bool { return f.Path == source })
-		return fromTree || source == "/" || slices.ContainsFunc(systemPaths, func(folder string) bool { return isWithin(source, folder) })
-	})
+	return node, slices.DeleteFunc(slices.Compact(sources), func(source string) bool { return !p.run.Env.HoldsData(node, source) })
 }
 
 // mountLoss says which mounted data sending would leave behind, if any.
@@ -61,13 +49,13 @@ func (p *Provider) mountLoss(m match) string {
 		return ""
 	}
 	node, sources := p.mountedData(m.Name)
-	if len(sources) > 0 && !p.cluster.sameNode(node, m.Node()) {
+	if len(sources) > 0 && !p.cluster.sameNode(node, m.Node()) && p.run.Facts.Fate(m.Name) != resource.Moved {
 		return fmt.Sprintf("it moves to %s and starts there without its data: what is in %s stays behind on %s",
 			nodeName(m.Node()), list(sources), nodeName(node))
 	}
 	for _, mount := range m.Mounts {
 		kept, _, _ := strings.Cut(mount, ":")
-		sources = slices.DeleteFunc(sources, func(source string) bool { return isWithin(source, path.Clean(kept)) })
+		sources = slices.DeleteFunc(sources, func(source string) bool { return resource.IsWithin(source, path.Clean(kept)) })
 	}
 	if len(sources) == 0 {
 		return ""

@@ -47,7 +47,7 @@ func (s Switch) Diff() resource.Diff {
 			d.Block(at, why, fmt.Sprintf("Add [ssh] to the overlay, or run `docker stop orca-%s` on %s.", name, status.Node))
 		case !s.On && s.volumeSwap(name) != "":
 			d.Block(at, s.volumeSwap(name), "Stop it with Docker, copy the data over, and apply with --allow-destroy "+string(at)+".")
-		case status.State == want && (s.On || !slices.ContainsFunc(s.containers[name], resource.Container.Runs)):
+		case status.State == want && (s.On || !slices.ContainsFunc(s.containers[name], resource.Container.Runs) && !s.hasLeftovers(name)):
 			d.Noticef(at, "it is %s already", want)
 		default:
 			c := resource.Change{
@@ -123,6 +123,13 @@ func (s Switch) resume(ctx context.Context, status *statusEntry, progress func(s
 }
 
 func (s Switch) stop(ctx context.Context, status *statusEntry, progress func(string)) error {
+	if err := s.coverOf(status.Name).drop(ctx, progress); err != nil {
+		return err
+	}
+	return s.pause(ctx, status, progress)
+}
+
+func (s Switch) pause(ctx context.Context, status *statusEntry, progress func(string)) error {
 	// A second pause would start a container on an agent that has none.
 	if status.State != paused {
 		if err := s.client.stop(transport.WithTimeout(ctx, s.run.Env.Controller.Timeout), status.Name); err != nil {

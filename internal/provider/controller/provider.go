@@ -21,6 +21,7 @@ import (
 	"yourplatform.com/orca/internal/fill"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/secret"
+	"yourplatform.com/orca/internal/standin"
 )
 
 // Config says how to reach a controller and what goes with it.
@@ -32,8 +33,9 @@ type Config struct {
 	// Revisions keeps the specs that were sent. A plan finds the same changes
 	// without them, and shows less detail.
 	Revisions Revisions
-	// Hosts is set if the VMs can be reached.
-	Hosts Hosts
+	// Hosts and StandIns are set if the VMs can be reached.
+	Hosts    Hosts
+	StandIns *standin.Fleet
 	// Pace, if set, is the shortest pause between two looks at something.
 	Pace time.Duration
 }
@@ -91,6 +93,7 @@ type Provider struct {
 	// ownCertificates has the domains with a tls_cert, and underDNS the services
 	// without which the environment's own PowerDNS does not run.
 	ownCertificates, underDNS map[string]bool
+	renamed                   []*resource.Service
 
 	// What Read found.
 	roster
@@ -111,6 +114,8 @@ type Provider struct {
 	lookout   lookout
 	written   written
 	unburied  []string // services that are to get their tombstone at the end
+	halted    sync.Map // service → its status, if it has been paused since the last Read
+	covers    sync.Map // service → *cover, since the last Read
 	gated     sync.Map // service → whether it passed its last gate
 }
 
@@ -119,7 +124,7 @@ func New(cfg Config, run *resource.Run) *Provider {
 	base := strings.TrimSuffix(strings.TrimRight(cfg.URL, "/"), "/api/v1")
 	return &Provider{
 		cfg: cfg, run: run, written: written{}, client: &client{base: base, token: cfg.Token, http: cfg.HTTP},
-		ownCertificates: domainsWithOwnCertificate(run.Env), underDNS: run.Env.Under(run.Env.DNS.Service),
+		ownCertificates: domainsWithOwnCertificate(run.Env), underDNS: run.Env.Under(run.Env.DNS.Service), renamed: renamedIn(run.Env),
 	}
 }
 
@@ -130,6 +135,7 @@ func (p *Provider) Read(ctx context.Context) error {
 			return err
 		}
 	}
+	p.halted.Clear()
 	// First, since an old or a wrong controller would make nonsense of the rest.
 	if err := p.readCluster(ctx); err != nil {
 		return err
@@ -274,5 +280,5 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 // prunes reports whether the run removes a service that is on the controller.
 func (p *Provider) prunes(name string) bool {
 	_, ours := p.store.receipt(name)
-	return ours && p.run.Env.Service(name) == nil && p.run.Options.Prune && p.run.Options.Selects(address(name))
+	return ours && p.run.Env.Service(name) == nil && (p.run.Options.Prune && p.run.Options.Selects(address(name)) || p.successorOf(name) != nil)
 }

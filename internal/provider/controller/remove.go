@@ -29,7 +29,7 @@ func (p *Provider) diffUnwanted(d *resource.Diff) {
 			d.Noticef(at, "not in the tree and not deployed by orca, so it is left alone")
 		case !p.prunes(name) && r.data != noData:
 			d.Noticef(at, "no longer in the tree; it stays, with its data, until an apply with --prune. "+
-				"A service of another name starts empty")
+				"A service of another name starts empty, unless it has renamed_from")
 		case !p.prunes(name):
 			d.Noticef(at, "no longer in the tree; it stays until an apply with --prune")
 		case p.leavesRunning(status) && p.cfg.Hosts == nil:
@@ -71,6 +71,15 @@ func (p *Provider) removal(status *statusEntry, r receipt, dependents []string) 
 	case r.protect:
 		c.DataLoss = "the service is protected"
 	}
+	if next := p.successorOf(status.Name); next != nil {
+		c.Reason = "it is renamed to " + next.Name
+		if data := resource.KindData.Address(next.Name); p.run.Facts.Fate(next.Name) == resource.Moved {
+			c.Needs = []resource.Address{data}
+		}
+		if c.Needs != nil || r.data == noData && (len(mounted) == 0 || p.cluster.sameNode(status.Node, next.Node())) {
+			c.DataLoss = ""
+		}
+	}
 	for _, dependent := range dependents {
 		c.After = append(c.After, address(dependent))
 		if !p.cluster.atLeast(removeVersion) && !p.replacesRecord(dependent) && p.services[dependent].Running > 0 {
@@ -87,10 +96,13 @@ func (p *Provider) replacesRecord(name string) bool {
 }
 
 func (p *Provider) remove(ctx context.Context, name string, progress func(string)) error {
+	if err := p.coverOf(name).drop(ctx, progress); err != nil {
+		return err
+	}
 	ctx = transport.WithTimeout(ctx, p.run.Env.Controller.Timeout)
 	p.deploying.Lock()
 	defer p.deploying.Unlock()
-	status := p.services[name]
+	status := p.latest(name)
 	switch {
 	case p.run.Stopped():
 		return resource.ErrInterrupted

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/standin"
 )
 
 // A restart sends the spec that a service's receipt stands for, with a new attempt
@@ -105,6 +106,7 @@ func (r *Restart) Diff() resource.Diff {
 		d.Add(c)
 	}
 	r.addRestarts(&d, sent)
+	r.markCovered(&d)
 	for i := range d.Changes {
 		c := &d.Changes[i]
 		if swap := r.volumeSwap(c.Address.Name()); swap != "" {
@@ -145,7 +147,7 @@ func (r *Restart) Apply(ctx context.Context, changes []resource.Change, progress
 	var err error
 	switch name := c.Address.Name(); {
 	case c.Action == resource.Restart:
-		err = r.gate(name).regate(ctx, progress)
+		err = r.gate(name).regateAndUncover(ctx, progress)
 	case r.running[name] != nil:
 		err = r.deploy(ctx, r.again(name), progress)
 	default:
@@ -162,21 +164,29 @@ func (r *Restart) Apply(ctx context.Context, changes []resource.Change, progress
 // again returns the match that has a service sent as it is.
 func (r *Restart) again(name string) match {
 	service, sent := r.running[name].Desired, r.running[name].Sent
-	m := match{Service: &service, spec: sent, status: r.services[name], doubt: "it is to restart"}
+	m := match{Service: &service, spec: sent, status: r.services[name], doubt: "it is to restart", asItRuns: true}
 	m.receipt, m.ours = r.store.receipt(name)
 	m.want, service.Protect = m.receipt.hashes, m.receipt.protect
 	return m
 }
 
 func (r *Restart) pauseAndStart(ctx context.Context, status *statusEntry, progress func(string)) error {
-	s := Switch{Provider: r.Provider}
-	if err := s.stop(ctx, status, progress); err != nil {
+	s, c := Switch{Provider: r.Provider}, r.coverOf(status.Name)
+	if r.canCover(status.Name) {
+		err := c.spread(ctx, func() (standin.StandIn, error) { return c.twin(ctx) }, r.gate(status.Name), progress)
+		if errors.Is(err, errNoWay) {
+			progress(err.Error())
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := s.pause(ctx, status, progress); err != nil {
 		return fmt.Errorf("it may be left paused: %w", err)
 	}
 	if err := s.resume(ctx, status, progress); err != nil {
 		return fmt.Errorf("it may be left paused: %w", err)
 	}
-	return r.gate(status.Name).regate(ctx, progress)
+	return r.gate(status.Name).regateAndUncover(ctx, progress)
 }
 
 // gate is watchRestart with the probe of the spec that runs, which need not be the tree's.
@@ -184,7 +194,7 @@ func (r *Restart) gate(name string) *watch {
 	w := r.watchRestart(name)
 	w.spec = &resource.Spec{Name: name}
 	if revision := r.running[name]; revision != nil {
-		w.spec = &revision.Sent
+		w.spec = r.withDomains(&revision.Sent)
 	}
 	return w
 }

@@ -36,6 +36,7 @@ type roster struct {
 	services   map[string]*statusEntry // parked ones too
 	keepers    map[string]*statusEntry
 	tombstones map[string]*statusEntry
+	signposts  map[string]*statusEntry // and their tombstones
 }
 
 // paused reports whether a deploy under that name has to be followed by a start.
@@ -81,6 +82,7 @@ type failure struct {
 func (c *client) roster(ctx context.Context) (roster, error) {
 	answer, _, err := call[struct{ Services []*statusEntry }](ctx, c, http.MethodGet, "/status", nil, "services")
 	r := roster{services: map[string]*statusEntry{}, keepers: map[string]*statusEntry{}, tombstones: map[string]*statusEntry{}}
+	r.signposts = map[string]*statusEntry{}
 	for _, s := range answer.Services {
 		if s == nil {
 			continue
@@ -91,7 +93,10 @@ func (c *client) roster(ctx context.Context) (roster, error) {
 		if node, parked := strings.CutPrefix(s.Image, parkedImage); parked {
 			s.Node, s.Image, s.parked = node, "", true
 		}
+		covered, isSignpost := strings.CutPrefix(s.Name, signpostPrefix)
 		switch kept, isKeeper := strings.CutSuffix(s.Name, keeperSuffix); {
+		case isSignpost:
+			r.signposts[covered] = s
 		case isKeeper:
 			r.keepers[kept] = s
 		case s.Image == tombstoneImage:

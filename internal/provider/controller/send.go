@@ -29,6 +29,10 @@ type delivery struct {
 	next receipt
 	// begun says that the pending receipt is written, and delivered that the controller has taken the spec.
 	begun, delivered bool
+	// covered says that a stand-in has its requests.
+	covered bool
+	// readiness, if set, is sent in place of the spec's.
+	readiness *resource.Probe
 }
 
 func (p *Provider) deploy(ctx context.Context, m match, progress func(string)) error {
@@ -44,16 +48,30 @@ func (p *Provider) deploy(ctx context.Context, m match, progress func(string)) e
 		return err
 	}
 	d := &delivery{watch: p.watchDeploy(&m.spec), m: m, progress: progress}
-	if err := d.prepare(ctx); err != nil {
+	if err := d.coverOwn(ctx); err != nil {
 		return err
 	}
-	if err := d.send(ctx); err != nil {
+	d.covered = p.coverOf(m.Name).serves()
+	release := d.coverDependents(ctx)
+	err := d.prepare(ctx)
+	if err == nil {
+		err = d.send(ctx)
+	}
+	release()
+	if err == nil {
+		d.delivered, d.answers = true, !m.undoes
+		err = d.pass(ctx, progress)
+	}
+	if err != nil {
 		return d.explain(ctx, err)
 	}
 	if err := p.sweep(ctx, m.Name, m.Node(), m.Count()); err != nil {
 		return err
 	}
-	return p.store.record(ctx, d.next)
+	if err := p.store.record(ctx, d.next); err != nil {
+		return err
+	}
+	return p.coverOf(m.Name).fold(ctx, progress)
 }
 
 // prepare notes the containers that are there, and clears away those that would be in the way.
@@ -69,6 +87,7 @@ func (d *delivery) prepare(ctx context.Context) error {
 	for _, c := range containers {
 		d.old[c.ID], d.restarts[c.ID], d.lastCount[c.ID] = true, c.Restarts, c.Restarts
 	}
+	d.readiness = d.promptReadiness(ctx, containers)
 	switch {
 	case d.m.outdates && len(containers) > 0:
 		return d.cfg.Hosts.MarkOutdated(ctx, containers[0])
@@ -90,6 +109,26 @@ func (d *delivery) prepare(ctx context.Context) error {
 	return err
 }
 
+// promptReadiness returns a probe that spares the master its pause of 2 or 5 s before the first try, or nil. It
+// only goes into the record, and is in no hash. The master takes any answer for a service that names no probe,
+// and waits 15 s for a good one otherwise. So that gets one only if the version which runs would pass it.
+func (d *delivery) promptReadiness(ctx context.Context, old []resource.Container) *resource.Probe {
+	spec := &d.m.spec
+	probe := *cmp.Or(spec.Readiness, &resource.Probe{Path: spec.Health})
+	if !d.cluster.onMaster(d.pin) || spec.Port == 0 || probe.InitialDelaySecs != nil {
+		return nil
+	}
+	probe.InitialDelaySecs = new(0)
+	if probe.Path != "" {
+		return &probe
+	}
+	probe.Path = "/"
+	if len(old) > 0 && len(spec.Hostnames()) > 0 && d.cfg.Hosts.Probe(ctx, &resource.Spec{Port: spec.Port, Readiness: &probe}, old[0]) == "" {
+		return &probe
+	}
+	return nil
+}
+
 // releaseAgent stops a container that keeps crashing after a failed deploy. For two
 // minutes its agent waits for that to get ready, and takes no other deploy of it.
 func (d *delivery) releaseAgent(ctx context.Context, containers []resource.Container) error {
@@ -107,7 +146,7 @@ func (d *delivery) releaseAgent(ctx context.Context, containers []resource.Conta
 	return nil
 }
 
-// send gets the service to run its spec, and through its gate.
+// send has the controller take the spec.
 //
 // The controller does nothing for a spec that equals its record, and after a failed
 // deploy to an agent it does: the record is changed, the container not. A new
@@ -139,11 +178,7 @@ func (d *delivery) send(ctx context.Context) error {
 	default:
 		err = d.inTurn(ctx, func(ctx context.Context) error { return d.request(ctx, d.rolling(attempt)) })
 	}
-	if err != nil {
-		return err
-	}
-	d.delivered = true
-	return d.pass(ctx, d.progress)
+	return err
 }
 
 // inTurn makes requests while no other service does, under the pending receipt.
@@ -152,7 +187,7 @@ func (d *delivery) inTurn(ctx context.Context, requests func(context.Context) er
 	d.deploying.Lock()
 	defer d.deploying.Unlock()
 	if !d.begun {
-		if d.run.Stopped() && !m.undoes {
+		if d.run.Stopped() && !m.undoes && !d.covered {
 			return resource.ErrInterrupted
 		}
 		pending := d.next
@@ -185,6 +220,7 @@ func (d *delivery) inTurn(ctx context.Context, requests func(context.Context) er
 // rolling returns the spec as one request sends it, which starts no canary.
 func (d *delivery) rolling(attempt int) resource.Spec {
 	spec := withAttempt(d.m.spec, attempt)
+	spec.Readiness = cmp.Or(d.readiness, spec.Readiness)
 	if spec.Deploy != nil && spec.Deploy.Strategy == canary && d.cluster.onMaster(d.pin) {
 		spec.Deploy = nil
 	}
@@ -269,7 +305,9 @@ func (d *delivery) explain(ctx context.Context, err error) error {
 		return err
 	}
 	d.gated.Store(d.name, false)
-	if status := d.m.status; status != nil && status.Running > 0 && d.m.restarts() {
+	if d.covered {
+		err = fmt.Errorf("%w; its stand-in serves until an apply succeeds", err)
+	} else if status := d.m.status; status != nil && status.Running > 0 && d.m.restarts() {
 		err = fmt.Errorf("%w; %s", err, d.fateOfOld(ctx, err))
 	}
 	if d.delivered {

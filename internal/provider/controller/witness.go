@@ -23,6 +23,8 @@ const rejoinTime = 2 * time.Minute
 // testimony is what the VMs have said.
 type testimony struct {
 	containers map[string][]resource.Container // by service
+	// standIns has, by service, the VMs with one, or with what is left of one.
+	standIns map[string][]string
 	// silent has the reason for each VM that could not say.
 	silent map[string]error
 	// joining has the agents that are not on the master, since one of the two has only just started.
@@ -49,14 +51,23 @@ func (p *Provider) witnessOf(pin string) string {
 // hear asks each VM, and corrects the roster by what they say.
 func (p *Provider) hear(ctx context.Context) {
 	t := testimony{containers: map[string][]resource.Container{}, silent: map[string]error{}, joining: map[string]bool{}}
+	t.standIns = map[string][]string{}
+	p.covers.Clear()
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for _, vm := range p.vms() {
 		asking.Go(func() {
 			containers, err := p.cfg.Hosts.Containers(ctx, vm, containerPrefix)
 			joining := err == nil && p.isJoining(ctx, vm)
+			var covered []string
+			if err == nil {
+				covered, err = p.cfg.StandIns.On(ctx, vm)
+			}
 			mu.Lock()
 			defer mu.Unlock()
+			for _, service := range covered {
+				t.standIns[service] = append(t.standIns[service], vm)
+			}
 			t.joining[vm] = joining
 			if err != nil {
 				t.silent[vm] = err
