@@ -168,9 +168,12 @@ func (l *loop) carryOut(ctx context.Context, round *plan.Plan) (again bool, err 
 		}
 	}
 	l.operator.Writing()
+	if err := l.prepare(ctx, round); err != nil {
+		return false, err
+	}
 	g := graph{observer: l.operator, stop: l.Run.Stop}
 	g.provider = func(a resource.Address) resource.Provider { return l.Sources[l.indexOf(a)].Provider }
-	outcomes := g.apply(ctx, round)
+	outcomes := g.apply(ctx, round.Steps())
 	results, earlier := resultsOf(outcomes, l.operator.Redact), l.conflicts
 	l.report.Results, l.conflicts = append(l.report.Results, results...), With(results, Failed)
 	if len(With(results, Done)) == len(results) {
@@ -185,6 +188,37 @@ func (l *loop) carryOut(ctx context.Context, round *plan.Plan) (again bool, err 
 	l.operator.Retrying()
 	l.report.Results = With(l.report.Results, Done)
 	return true, nil
+}
+
+// prepare does the work of each Preparer, all of it side by side. What has failed is the result of the changes that it was for.
+func (l *loop) prepare(ctx context.Context, round *plan.Plan) error {
+	for _, source := range l.Sources {
+		preparer, prepares := source.Provider.(resource.Preparer)
+		if !prepares {
+			continue
+		}
+		work, err := preparer.Prepare(ctx, round.Changes)
+		if err != nil {
+			return fmt.Errorf("preparing %s: %w", source.Name, err)
+		}
+		steps := make([]plan.Step, len(work))
+		for i := range work {
+			steps[i].Changes = work[i : i+1]
+		}
+		g := graph{observer: l.operator, stop: l.Run.Stop, provider: func(resource.Address) resource.Provider { return source.Provider }}
+		var failed []Outcome
+		for _, o := range g.apply(ctx, steps) {
+			if o.Status == Failed {
+				o.Changes = round.Part(func(c resource.Change) bool { return slices.Contains(o.Changes[0].For, c.Address) }).Changes
+				failed = append(failed, o)
+			}
+		}
+		if len(failed) > 0 {
+			l.report.Results = append(l.report.Results, resultsOf(failed, l.operator.Redact)...)
+			return fmt.Errorf("%s could not be made ready, so the run has stopped before it changed any service", source.Name)
+		}
+	}
+	return nil
 }
 
 func (l *loop) indexOf(a resource.Address) int {

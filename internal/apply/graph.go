@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"yourplatform.com/orca/internal/plan"
@@ -13,8 +12,8 @@ import (
 // A round is one graph. Steps that do not wait for each other run at the same time.
 // A failure stops what depends on it, and lets every other branch finish.
 
-// parallelism bounds the steps under way. Most of a step is waiting, for a server to boot or
-// a service to settle. In a large plan more of them wait together, and so share their polls.
+// parallelism bounds the steps under way that have not answered yet. Most of a step is waiting,
+// as for a server to boot. In a large plan more of them wait together, and so share their polls.
 func parallelism(steps int) int { return max(32, steps/8) }
 
 // Status is how a step ended.
@@ -51,54 +50,30 @@ type graph struct {
 	stop <-chan struct{}
 }
 
-// apply returns the outcome of each step of the plan, in the plan's order.
-func (g *graph) apply(ctx context.Context, p *plan.Plan) []Outcome {
-	steps := p.Steps()
-	outcomes := make([]Outcome, len(steps))
-	waiting, dependents := make([]int, len(steps)), make([][]int, len(steps))
-	var ready []int
-	for i, step := range steps {
-		outcomes[i] = Outcome{Step: step, Status: NotTried, Err: resource.ErrInterrupted}
-		waiting[i] = len(step.After)
-		if waiting[i] == 0 {
-			ready = append(ready, i)
-		}
-		for _, j := range step.After {
-			dependents[j] = append(dependents[j], i)
-		}
+// apply returns the outcome of each step, in their order.
+func (g *graph) apply(ctx context.Context, steps []plan.Step) []Outcome {
+	type event struct {
+		step  int
+		ended *Outcome // nil if it has only answered
 	}
-	var block func(i int, cause error)
-	block = func(i int, cause error) {
-		for _, j := range dependents[i] {
-			if errors.Is(outcomes[j].Err, resource.ErrInterrupted) { // nothing has blocked it yet
-				outcomes[j].Err = cause
-				block(j, cause)
-			}
-		}
-	}
-
-	ended := make(chan int)
-	for running := 0; ; running-- {
-		for ; len(ready) > 0 && running < parallelism(len(steps)) && !g.stopped(ctx); ready = ready[1:] {
+	s, events := newSchedule(steps), make(chan event)
+	for running := 0; ; {
+		for s.working < parallelism(len(steps)) && len(s.ready) > 0 && !g.stopped(ctx) {
+			i := s.start()
 			running++
-			go func(i int) {
-				outcomes[i] = g.run(ctx, steps[i])
-				ended <- i
-			}(ready[0])
+			go func() {
+				outcome := g.run(resource.OnAnswer(ctx, func() { events <- event{step: i} }), steps[i])
+				events <- event{i, &outcome}
+			}()
 		}
 		if running == 0 {
-			return outcomes
+			return s.outcomes
 		}
-		i := <-ended
-		if outcomes[i].Status != Done {
-			block(i, fmt.Errorf("it waits for %s", steps[i].Name()))
-			continue
-		}
-		for _, j := range dependents[i] {
-			waiting[j]--
-			if waiting[j] == 0 {
-				ready = append(ready, j)
-			}
+		if e := <-events; e.ended == nil {
+			s.answer(e.step)
+		} else {
+			running--
+			s.end(e.step, *e.ended)
 		}
 	}
 }

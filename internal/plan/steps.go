@@ -9,8 +9,8 @@ import (
 // A Step is what one call of a provider carries out: a change, or a batch.
 type Step struct {
 	Changes []resource.Change
-	// After holds the indices of the steps that must succeed first.
-	After []int
+	// After holds the indices of the steps that must succeed first, and Early of those that need only have answered.
+	After, Early []int
 }
 
 // Name returns the address of the step's change, or the name of its batch.
@@ -36,8 +36,12 @@ func (p *Plan) Steps() []Step {
 		step := &steps[i]
 		stepOf[c.Address], step.Changes = i, append(step.Changes, c)
 		for _, address := range c.After {
-			if j, ok := stepOf[address]; ok && j != i && !slices.Contains(step.After, j) {
-				step.After = append(step.After, j)
+			waits := &step.After
+			if slices.Contains(c.Early, address) && !slices.Contains(c.Needs, address) {
+				waits = &step.Early
+			}
+			if j, ok := stepOf[address]; ok && j != i && !slices.Contains(*waits, j) {
+				*waits = append(*waits, j)
 			}
 		}
 	}

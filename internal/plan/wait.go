@@ -20,7 +20,10 @@ import (
 
 // holdBack removes the changes that have to wait, and returns their addresses.
 func (p *Plan) holdBack(claims []resource.Claim) map[resource.Address]bool {
-	h := holder{Plan: p, made: p.addresses(), waiting: map[resource.Address]bool{}, stuck: map[resource.Address]bool{}}
+	h := holder{Plan: p, made: map[resource.Address]bool{}, waiting: map[resource.Address]bool{}, stuck: map[resource.Address]bool{}}
+	for _, c := range p.Changes {
+		h.made[c.Address] = c.Action != resource.Restart // after which it still uses what it did
+	}
 	h.users = map[resource.Asset][]resource.Address{}
 	for _, claim := range claims {
 		for _, asset := range claim.Uses {
