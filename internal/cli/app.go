@@ -152,6 +152,7 @@ records, secrets from Infisical, and services on an Orca controller.`,
 			a.statusCommand(), a.logsCommand(), a.runCommand(), a.execCommand(), a.forwardCommand(), a.sshCommand(),
 			a.restartCommand(), a.stopCommand(), a.startCommand(), a.historyCommand(), a.unlockCommand(),
 		}},
+		{"Its data:", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
 		{"Shipping:", []*cobra.Command{
 			a.pinCommand(), a.promoteCommand(), a.rollbackCommand(), a.releaseCommand(),
 		}},

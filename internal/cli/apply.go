@@ -27,7 +27,7 @@ It refuses one whose resources or secrets have changed since.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	f := a.runFlags(cmd)
-	f.releaseFlags(cmd)
+	f.applyFlags(cmd)
 	a.lockFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&f.options.RollBack, "rollback-on-failure", false, "send a service that fails its last healthy spec")
@@ -36,6 +36,7 @@ It refuses one whose resources or secrets have changed since.`,
 			return err
 		}
 		options, err := f.parse()
+		options.Stay = cmd.Flags().Changed("rollback-on-failure") && !options.RollBack
 		if err != nil {
 			return err
 		} else if len(args) == 1 {

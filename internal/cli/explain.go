@@ -37,7 +37,7 @@ contacts nothing.`,
 			}
 			e := render.Explain(t, name, address)
 			if e == nil {
-				problem := fmt.Errorf("%s has no service, job, VM, firewall or record set %s", name, address)
+				problem := fmt.Errorf("%s has no service, job, backup, VM, firewall or record set %s", name, address)
 				return resource.Hint(problem, diag.Suggest(string(address), addresses(env)))
 			} else if format.value == "json" {
 				return report.JSON(a.out, e)

@@ -41,7 +41,7 @@ starts with the name of its own. The log of a job is that of its last run.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		part := resource.LogPart{Tail: int(tail), Follow: follow}
 		if cmd.Flags().Changed("since") {
-			part.Since, err = parseSince(since, time.Now())
+			part.Since, err = parseTime("--since", since, time.Now())
 			if err != nil {
 				return err
 			} else if !cmd.Flags().Changed("tail") {
@@ -55,8 +55,8 @@ starts with the name of its own. The log of a job is that of its last run.`,
 	return cmd
 }
 
-// parseSince takes a time without a zone for UTC, in which orca prints all times.
-func parseSince(text string, now time.Time) (time.Time, error) {
+// parseTime takes a time without a zone for UTC, in which orca prints all times.
+func parseTime(flag, text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
@@ -65,7 +65,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	problem := fmt.Errorf("--since %q is neither a duration nor a time", text)
+	problem := fmt.Errorf("%s %q is neither a duration nor a time", flag, text)
 	return time.Time{}, resource.Hint(problem, `Give it as 90s, 15m or 48h, as "2026-03-01 02:30" in UTC, or as 2026-03-01T03:30:00+01:00.`)
 }
 

@@ -17,13 +17,13 @@ import (
 
 // runFlags are the flags that plan and apply share.
 type runFlags struct {
-	kinds            []resource.Kind
-	env              string
-	format           *choice
-	options          resource.Options
-	allowDestroy     []string
-	replace          []string
-	release, signers string
+	kinds             []resource.Kind
+	env               string
+	format            *choice
+	options           resource.Options
+	allowDestroy      []string
+	replace, keepData []string
+	release, signers  string
 }
 
 func (a *App) runFlags(cmd *cobra.Command) *runFlags {
@@ -43,7 +43,10 @@ func (a *App) runFlags(cmd *cobra.Command) *runFlags {
 	return f
 }
 
-func (f *runFlags) releaseFlags(cmd *cobra.Command) {
+// applyFlags adds those of plan and apply alone.
+func (f *runFlags) applyFlags(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&f.keepData, "keep-data", nil, "take the data of `service/NAME` along, where it would stay behind")
+	cmd.Flags().BoolVar(&f.options.Restore, "restore", false, "give each service that would start empty its newest snapshot")
 	cmd.Flags().StringVar(&f.release, "release", "", "take the environment from `REGISTRY@CONSTRAINT`, not from the tree")
 	signersFlag(cmd, &f.signers)
 }
@@ -66,6 +69,12 @@ func (f *runFlags) parse() (resource.Options, error) {
 	}
 	for _, address := range f.allowDestroy {
 		options.AllowDestroy = append(options.AllowDestroy, resource.Address(address))
+	}
+	for _, address := range f.keepData {
+		if resource.Address(address).Kind() != resource.KindService {
+			return options, resource.Hint(fmt.Errorf("%s has no data to keep", address), "--keep-data takes service/NAME.")
+		}
+		options.KeepData = append(options.KeepData, resource.Address(address))
 	}
 	for _, address := range f.replace {
 		if resource.Address(address).Kind() != resource.KindVM {

@@ -36,7 +36,7 @@ with --offline, it prints the merged definitions and contacts nothing.`,
 		Args: cobra.NoArgs,
 	}
 	f := planFlags{runFlags: a.runFlags(cmd)}
-	f.releaseFlags(cmd)
+	f.applyFlags(cmd)
 	cmd.Flags().BoolVar(&f.offline, "offline", false, "contact nothing, even with ORCA_API_URL set")
 	cmd.Flags().BoolVar(&f.detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
 	cmd.Flags().StringVar(&f.out, "out", "", "save the plan in `FILE`, for orca apply")

@@ -162,8 +162,12 @@ func (s *session) earlierServices(ctx context.Context, names []string, to string
 		}
 		s.app.log.Printf("Going back to the end of run %d.\n", run.ID)
 		for name, service := range found {
+			service.Cover = nil
 			if today := env.Service(name); today != nil { // the guards are today's
 				service.Protect, service.InitOnly = today.Protect, today.InitOnly
+				if service.Volume == nil && service.Port != 0 && service.Node() == today.Node() {
+					service.Cover = today.Cover
+				}
 			}
 			if len(service.Files) > 0 && env.VM(service.Node()) == nil {
 				return nil, fmt.Errorf("%s had files on %s, which the tree no longer has", name, service.Node())

@@ -43,6 +43,9 @@ func (s *session) savePlan(ctx context.Context, p *plan.Plan, file string) error
 		}
 	}
 	saved.FormatVersion = s.run.Env.FormatVersion()
+	if saved.Options.Restore || len(saved.Options.KeepData) > 0 {
+		saved.FormatVersion = resource.NewestFormat
+	}
 	saved.Seal = plan.SealOf(store.Encode(saved))
 	return os.WriteFile(s.app.path(file), store.Encode(saved), 0o666)
 }
@@ -93,13 +96,14 @@ func (a *App) applySaved(ctx context.Context, file string, f *runFlags, given re
 		return resource.Hint(fmt.Errorf("the plan %s has been edited since it was made", file), "Change the tree, and make a new plan.")
 	case f.env != "" && f.env != saved.Env:
 		return fmt.Errorf("the plan %s is for %s (cluster %s), not for %s", file, saved.Env, saved.Cluster, f.env)
-	case f.release != "" || len(given.Only)+len(given.Exclude)+len(given.Replace) > 0 || given.Prune && !saved.Options.Prune:
+	case f.release != "" || len(given.Only)+len(given.Exclude)+len(given.Replace)+len(given.KeepData) > 0,
+		given.Prune && !saved.Options.Prune, given.Restore && !saved.Options.Restore:
 		problem := errors.New("a saved plan is applied as it was made")
-		return resource.Hint(problem, "Give --only, --exclude, --prune, --replace and --release to `orca plan`.")
+		return resource.Hint(problem, "Give --only, --exclude, --prune, --replace, --keep-data, --restore and --release to `orca plan`.")
 	}
 	options := saved.Options
 	options.AllowDestroy, options.Rotated = append(options.AllowDestroy, given.AllowDestroy...), append(options.Rotated, given.Rotated...)
-	options.RollBack, options.Reviewed = given.RollBack, saved.Reviewed()
+	options.RollBack, options.Stay, options.Reviewed = given.RollBack, given.Stay, saved.Reviewed()
 
 	return a.withFolder(func(t *tree.Tree) error {
 		s := a.newSession(t, saved.Desired, options)

@@ -43,8 +43,9 @@ func (a *App) secretsCommand() *cobra.Command {
 		Short: "Create the bootstrap file, with generated values",
 		Long: `Bootstrap creates the age-encrypted file that [secrets] bootstrap names, with a
 cluster token and a random value for each secret that is needed before Infisical
-runs. It never overwrites one. If SOPS_AGE_KEY_FILE names a file that does not
-exist, it makes a key there, unless git would commit it.`,
+runs, except the S3 keys of [backup]. It never overwrites one. If
+SOPS_AGE_KEY_FILE names a file that does not exist, it makes a key there, unless
+git would commit it.`,
 		Example: `  SOPS_AGE_KEY_FILE=~/prod.key orca secrets bootstrap --env prod`,
 		Args:    cobra.NoArgs,
 	}, a.bootstrapSecrets)
@@ -86,14 +87,23 @@ func (a *App) bootstrapSecrets(ctx context.Context, t *tree.Tree, env *resource.
 		return err
 	}
 	values := secret.Values{bootstrap.TokenSecret: secret.Generate(bootstrap.TokenSecret)}
+	issued := bootstrap.Issued(env)
 	for name := range bootstrap.Secrets(env) {
-		values[name] = secret.Generate(name)
+		if !slices.Contains(issued, name) {
+			values[name] = secret.Generate(name)
+		}
 	}
 	if err := a.writeBootstrap(t, env, values, nil); err != nil {
 		return err
 	}
 	a.out.Printf("Wrote %s, with:\n  %s\n", env.Secrets.Bootstrap, strings.Join(slices.Sorted(maps.Keys(values)), "\n  "))
 	a.log.Printf("Commit it, and the .names file beside it. Keep the age key safe: without it they are lost.\n")
+	if len(issued) > 0 {
+		a.log.Printf("The keys of the backups' bucket come from its provider. Add them:\n")
+	}
+	for _, name := range issued {
+		a.log.Printf("  orca secrets set --env %s %s\n", env.Name, name)
+	}
 	return nil
 }
 

@@ -11,7 +11,9 @@ import (
 	"yourplatform.com/orca/internal/apply"
 	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/ledger"
+	"yourplatform.com/orca/internal/provider/backup"
 	"yourplatform.com/orca/internal/provider/controller"
+	"yourplatform.com/orca/internal/provider/data"
 	"yourplatform.com/orca/internal/provider/host"
 	"yourplatform.com/orca/internal/provider/job"
 	"yourplatform.com/orca/internal/provider/openstack"
@@ -42,9 +44,11 @@ type session struct {
 	unusable error
 	cloud    *openstack.Provider // nil without [cloud]
 	// These are nil without [ssh].
-	hosts *host.Provider
-	pool  *remote.Pool
-	keys  *remote.HostKeys
+	hosts   *host.Provider
+	data    *data.Provider
+	backups *backup.Provider
+	pool    *remote.Pool
+	keys    *remote.HostKeys
 	// These are nil too, unless the environment is local.
 	fleet *runner.Fleet
 	jobs  *job.Provider

@@ -24,9 +24,9 @@ func (a *App) statusCommand() *cobra.Command {
 		Use:   "status --env NAME [SERVICE | JOB]",
 		Short: "Show the VMs, services and jobs as they run",
 		Long: `Status lists the VMs with their addresses, memory budget and disks, and the
-services with their health and what is wrong with their certificates, and each
-job's last and next run. If one system cannot be read, it shows the others and
-fails.
+services with their health and what is wrong with their certificates, each job's
+last and next run, and each backup's age. If one system cannot be read, it shows
+the others and fails.
 
 For one service it shows who last changed it and when its certificates expire,
 and with [ssh] each container's uptime, restarts, last exit, use and digest.`,
@@ -75,7 +75,8 @@ func (s *session) status(ctx context.Context, named []string) (resource.Status, 
 	var vms []resource.VMStatus
 	var services []resource.ServiceStatus
 	var jobs []resource.JobStatus
-	var cloudErr, err error
+	var backups []resource.BackupStatus
+	var cloudErr, err, bucketErr error
 	switch name, isJob := s.asJob(strings.Join(named, "")); {
 	case isJob:
 		jobs, err = s.jobDetail(ctx, name)
@@ -88,10 +89,13 @@ func (s *session) status(ctx context.Context, named []string) (resource.Status, 
 		if s.jobs != nil && cloudErr == nil {
 			jobs = s.jobs.Status(ctx)
 		}
+		if s.run.Env.Backups != nil && cloudErr == nil {
+			backups, bucketErr = s.backups.Status(ctx)
+		}
 	}
-	status := resource.Status{FormatVersion: 1, Env: s.run.Env.Name, Cluster: s.run.Env.Cluster, Jobs: jobs}
+	status := resource.Status{FormatVersion: 1, Env: s.run.Env.Name, Cluster: s.run.Env.Cluster, Jobs: jobs, Backups: backups}
 	status.VMs, status.Services = append([]resource.VMStatus{}, vms...), append([]resource.ServiceStatus{}, services...)
-	return status, multierror.Append(nil, cloudErr, err).ErrorOrNil()
+	return status, multierror.Append(nil, cloudErr, err, bucketErr).ErrorOrNil()
 }
 
 // addDisks asks each VM that is up.

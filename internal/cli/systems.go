@@ -1,26 +1,18 @@
 package cli
 
 import (
-	"crypto/tls"
 	"errors"
-	"io"
-	"net/http"
+	"fmt"
+	"slices"
 
-	"github.com/hashicorp/go-multierror"
-
-	"yourplatform.com/orca/internal/provider/controller"
-	"yourplatform.com/orca/internal/provider/host"
-	"yourplatform.com/orca/internal/provider/job"
-	"yourplatform.com/orca/internal/provider/openstack"
-	"yourplatform.com/orca/internal/provider/powerdns"
-	"yourplatform.com/orca/internal/provider/vault"
+	"yourplatform.com/orca/internal/diag"
+	"yourplatform.com/orca/internal/provider/images"
 	"yourplatform.com/orca/internal/resource"
-	"yourplatform.com/orca/internal/runner"
 	"yourplatform.com/orca/internal/survey"
-	"yourplatform.com/orca/internal/transport"
+	"yourplatform.com/orca/internal/tree"
 )
 
-// This file lists the systems, and is the only one that has to know of a new one.
+// This file lists the systems, and says where each lives. providers.go makes those that serve each other.
 
 // A system is an entry of the catalog.
 type system struct {
@@ -37,6 +29,9 @@ const (
 	secretsName    = "the secret store"
 	dnsName        = "PowerDNS"
 	jobsName       = "the jobs"
+	dataName       = "the data"
+	backupsName    = "the backups"
+	imagesName     = "the images"
 )
 
 // catalog returns the systems from the bottom up.
@@ -51,6 +46,9 @@ func catalog() []system {
 		{resource.System{Name: secretsName}, (*session).openSecrets},
 		{resource.System{Name: dnsName, Kinds: []resource.Kind{resource.KindZone, resource.KindDNS}}, (*session).openDNS},
 		{resource.System{Name: jobsName, Kinds: []resource.Kind{resource.KindJob}}, (*session).openJobs},
+		{resource.System{Name: dataName, Kinds: []resource.Kind{resource.KindData}}, (*session).openData},
+		{resource.System{Name: backupsName, Kinds: backupKinds()}, (*session).openBackups},
+		{resource.System{Name: imagesName}, (*session).openImages},
 	}
 }
 
@@ -60,6 +58,10 @@ func hostKinds() []resource.Kind {
 
 func controllerKinds() []resource.Kind {
 	return []resource.Kind{resource.KindService, resource.KindSecret}
+}
+
+func backupKinds() []resource.Kind {
+	return []resource.Kind{resource.KindRepository, resource.KindBackup}
 }
 
 // kinds returns those of all systems.
@@ -87,7 +89,7 @@ func (s *session) openHosts(source *survey.Source) error {
 // readsHosts is false in a teardown, where what is on the hosts goes with them.
 func (s *session) readsHosts() bool {
 	return s.hosts != nil && !s.run.Options.Teardown &&
-		(s.run.Options.Touches(append(hostKinds(), resource.KindJob)) || s.readsController())
+		(s.run.Options.Touches(slices.Concat(hostKinds(), backupKinds(), []resource.Kind{resource.KindJob})) || s.readsController())
 }
 
 // readsController is true also for jobs, which wait for services. Those in turn wait for jobs.
@@ -138,10 +140,9 @@ func (s *session) openDNS(source *survey.Source) (err error) {
 
 func (s *session) openJobs(source *survey.Source) error {
 	env, options := s.run.Place(), s.run.Options
-	goWithVMs := options.Teardown && env.Cloud != nil && options.MaySelect(resource.KindVM)
 	// A job that has left the tree is looked for wherever that costs nothing more.
 	mayHaveSome := len(env.Jobs) > 0 || s.readsHosts() || env.Local && s.app.stateDir() != ""
-	if s.jobs == nil || goWithVMs || !mayHaveSome || !options.MaySelect(resource.KindJob) && !s.readsController() {
+	if s.jobs == nil || s.goesWithVMs() || !mayHaveSome || !options.MaySelect(resource.KindJob) && !s.readsController() {
 		return nil
 	}
 	source.Provider = s.jobs
@@ -149,6 +150,46 @@ func (s *session) openJobs(source *survey.Source) error {
 		source.Over, source.After = hostsName, []string{cloudName}
 	}
 	return nil
+}
+
+// openData has data read wherever services are, since no service may start on data that is half there.
+func (s *session) openData(source *survey.Source) error {
+	env, options := s.run.Env, s.run.Options
+	for _, at := range options.KeepData {
+		if env.Service(at.Name()) == nil {
+			return resource.Hint(fmt.Errorf("%s has no %s", env.Name, at), diag.Suggest(at.Name(), workloadNames(env)))
+		} else if !options.Covers(at) {
+			return resource.Hint(fmt.Errorf("this run leaves out %s, whose data it is to keep", at), "Select it too.")
+		}
+	}
+	switch {
+	case options.Restore && env.Backups == nil:
+		return needBackups(env)
+	case s.data == nil && len(options.KeepData) > 0:
+		return resource.Hint(errors.New("--keep-data needs SSH"), "Add [ssh] to "+tree.OverlayFile(env.Name)+".")
+	case s.readsHosts() && s.readsController():
+		source.Provider, source.Over, source.After = s.data, hostsName, []string{cloudName}
+	}
+	return nil
+}
+
+func (s *session) openBackups(source *survey.Source) error {
+	if s.backups != nil && s.run.Options.Touches(source.Kinds) && !s.goesWithVMs() && (s.readsHosts() || s.run.Place().Backups != nil) {
+		source.Provider, source.Over, source.After = s.backups, hostsName, []string{cloudName}
+	}
+	return nil
+}
+
+func (s *session) openImages(source *survey.Source) error {
+	if s.readsHosts() && s.readsController() {
+		source.Provider, source.Over = images.New(images.Config{Pool: s.pool, Services: s.controller}, s.run), hostsName
+	}
+	return nil
+}
+
+// goesWithVMs reports whether what is on the VMs need not be removed, since they are.
+func (s *session) goesWithVMs() bool {
+	return s.run.Options.Teardown && s.run.Place().Cloud != nil && s.run.Options.MaySelect(resource.KindVM)
 }
 
 // livesOn says that a system is one of the environment's services, unless that is "".
@@ -176,76 +217,4 @@ func (s *session) wayTo(vm string) []resource.Address {
 		way = append(way, resource.KindVM.Address(settings.Jump))
 	}
 	return way
-}
-
-// makeProviders makes those that serve each other, whether or not the run reads their systems.
-func (s *session) makeProviders() {
-	a, env := s.app, s.run.Env
-	s.vault = vault.New(secretsName, secretSources{s}, s.run)
-
-	address, addressErr := checkURL("ORCA_API_URL", a.Getenv("ORCA_API_URL"), controllerName)
-	token, tokenErr := s.token()
-	s.unusable = multierror.Append(addressErr, tokenErr).ErrorOrNil()
-	services := controller.Config{URL: address, Token: token, HTTP: s.http, Secrets: s.vault, Revisions: s.ledger, Pace: a.Pace}
-	cloud := openstack.Config{Getenv: a.Getenv, HTTP: a.cloudClient(nil), HTTPWithTLS: a.cloudClient, Poll: a.Pace}
-	if env.SSH != nil {
-		s.hosts = host.New(host.Config{
-			Pool: s.pool, Keys: s.keys, Secrets: s.vault, Token: a.credential("ORCA_TOKEN"),
-			OpenBinary: func() (io.ReadCloser, error) { return s.tree.Open(env.Controller.Binary) },
-		}, s.run)
-		services.Hosts, cloud.Guests = s.hosts, s.hosts
-	}
-	s.controller = controller.New(services, s.run)
-	if s.hosts != nil {
-		s.hosts.Nodes = s.controller
-	}
-	s.makeJobs()
-	if env.Cloud == nil {
-		return
-	}
-	for _, name := range []string{"OS_PASSWORD", "OS_TOKEN", "OS_APPLICATION_CREDENTIAL_SECRET"} {
-		a.credential(name)
-	}
-	cloud.Nodes = s.controller
-	s.cloud = openstack.New(cloud, s.run)
-	if s.keys != nil {
-		s.keys.Console = s.cloud.Console
-	}
-}
-
-func (s *session) makeJobs() {
-	a, env := s.app, s.run.Place()
-	if env.SSH == nil && !env.Local {
-		return
-	}
-	s.fleet = runner.NewFleet(runner.Config{Pool: s.pool, StateDir: a.stateDir(), Path: a.Getenv("PATH"), Pace: a.Pace}, env)
-	cfg := job.Config{Fleet: s.fleet, Secrets: s.vault}
-	if s.hosts != nil {
-		cfg.Networks = s.hosts
-	}
-	s.jobs = job.New(cfg, s.run)
-}
-
-// cloudClient never goes through the tunnel, which depends on the cloud.
-func (a *App) cloudClient(config *tls.Config) *http.Client {
-	options := a.transportOptions()
-	// A busy Neutron that is given more than it can work on leaves some unanswered.
-	options.TLS, options.InFlight = config, 8
-	return transport.New(options)
-}
-
-func (s *session) newPowerDNS() (*powerdns.Provider, error) {
-	settings, getenv := s.run.Env.DNS, s.app.Getenv
-	var errs *multierror.Error
-	if settings.URL == "" || getenv("PDNS_API_URL") != "" {
-		address, err := checkURL("PDNS_API_URL", getenv("PDNS_API_URL"), "the PowerDNS API")
-		errs, settings.URL = multierror.Append(errs, err), resource.Text(address)
-	}
-	if key := s.app.credential("PDNS_API_KEY").Reveal(); key != "" {
-		settings.Key = resource.Text(key)
-	} else if settings.Key == "" {
-		errs = multierror.Append(errs, unset("PDNS_API_KEY", "Set it to the api-key of PowerDNS, or leave DNS out with --exclude dns."))
-	}
-	cfg := powerdns.Config{URL: settings.URL, Key: settings.Key, ServerID: getenv("PDNS_SERVER_ID"), HTTP: s.http, Secrets: s.vault}
-	return powerdns.New(cfg, s.run), errs.ErrorOrNil()
 }

@@ -136,6 +136,8 @@ func groups(changes []resource.Change) []group {
 			h = heading{2, "Services"}
 		case kind == resource.KindJob:
 			h = heading{2, "Jobs"}
+		case kind == resource.KindRepository:
+			h = heading{5, "Backups"}
 		case kind == resource.KindSecret:
 			h = heading{3, "Secrets"}
 		case kind == resource.KindZone || kind == resource.KindDNS:
@@ -176,6 +178,8 @@ func symbol(a resource.Action) (string, style) {
 func effect(c resource.Change) string {
 	isService := c.Address.Kind() == resource.KindService
 	switch {
+	case c.Covered:
+		return string(c.Action) + ", blue-green"
 	case c.Action != resource.Update, isService && len(c.Fields) == 1 && c.Fields[0].Name == "status":
 		return string(c.Action)
 	case c.Restarts && isService:

@@ -85,6 +85,7 @@ func (p Printer) Status(status resource.Status) {
 		p.Table(rows)
 	}
 	p.jobs(status.Jobs, &remarks)
+	p.backups(status.Backups, &remarks)
 	p.Notices("Notices", remarks.Notices)
 }
 
