@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox/bucket"
 	"yourplatform.com/orca/internal/sandbox/controller"
 	"yourplatform.com/orca/internal/sandbox/hosts"
 )
@@ -110,6 +111,9 @@ func (st *site) Rebuilt(h *hosts.Host) {
 // Docker implements hosts.World.
 func (st *site) Docker(vm string) controller.Docker { return st.controller.Docker(vm) }
 
+// Bucket implements hosts.World.
+func (st *site) Bucket() *bucket.Server { return st.box.Bucket }
+
 // Route implements hosts.World.
 func (st *site) Route(from *hosts.Host, address string) string {
 	ip, port, _ := net.SplitHostPort(address)
@@ -118,6 +122,8 @@ func (st *site) Route(from *hosts.Host, address string) string {
 		return st.probe
 	case address == "127.0.0.1:443":
 		return st.proxy(from)
+	case st.hasStandInAt(ip, port):
+		return st.probe
 	case ip != st.env().VM(from.Name).PrivateIP.String():
 		return ""
 	case port == strconv.Itoa(st.env().Controller.Port) && (!st.env().Installs() || from.Active("orca.service")):
@@ -126,6 +132,12 @@ func (st *site) Route(from *hosts.Host, address string) string {
 		return st.dns
 	}
 	return ""
+}
+
+func (st *site) hasStandInAt(ip, port string) bool {
+	return slices.ContainsFunc(st.controller.Containers(), func(c controller.Container) bool {
+		return c.Foreign && c.State == controller.Running && c.Ports[0].IP == ip && c.Ports[0].Host == port
+	})
 }
 
 func (st *site) isDNS(c controller.Container) bool {

@@ -15,6 +15,7 @@ import (
 
 	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/resource"
+	"yourplatform.com/orca/internal/sandbox/bucket"
 	"yourplatform.com/orca/internal/sandbox/controller"
 	"yourplatform.com/orca/internal/sandbox/hosts"
 	"yourplatform.com/orca/internal/sandbox/infisical"
@@ -31,12 +32,13 @@ const (
 	ClientSecret    = "sandbox-client-secret"
 )
 
-// A Sandbox is one cloud project, one DNS server and one Infisical project,
-// which its environments share, and a controller for each cluster.
+// A Sandbox is one cloud project, one DNS server, one Infisical project and one bucket for
+// backups, which its environments share, and a controller for each cluster.
 type Sandbox struct {
 	Cloud     *openstack.Cloud
 	DNS       *powerdns.Server
 	Infisical *infisical.Server
+	Bucket    *bucket.Server
 	Tap       Tap
 	// Servers lists the servers that have hosts. A test may put another cloud's here.
 	Servers func() []openstack.Server
@@ -73,8 +75,9 @@ func (c *Controller) Host(vm string) *hosts.Host {
 func Start(project string) *Sandbox {
 	project = cmp.Or(project, "sandbox")
 	s := &Sandbox{
-		Cloud: openstack.New(),
-		DNS:   powerdns.New(DNSKey),
+		Cloud:  openstack.New(),
+		DNS:    powerdns.New(DNSKey),
+		Bucket: bucket.New(""),
 		Infisical: infisical.New(infisical.Config{
 			Project: project, Token: InfisicalToken, ClientID: ClientID, ClientSecret: ClientSecret,
 		}),
@@ -83,8 +86,9 @@ func Start(project string) *Sandbox {
 	s.Servers = s.Cloud.Servers
 	s.shared = map[string]string{
 		"PDNS_API_URL": s.serve("powerdns", s.DNS), "PDNS_API_KEY": DNSKey,
-		"INFISICAL_API_URL": s.serve("infisical", http.HandlerFunc(s.serveInfisical)),
-		"INFISICAL_TOKEN":   InfisicalToken, "INFISICAL_PROJECT_ID": project,
+		"ORCA_BACKUP_ENDPOINT": s.serve("bucket", s.Bucket),
+		"INFISICAL_API_URL":    s.serve("infisical", http.HandlerFunc(s.serveInfisical)),
+		"INFISICAL_TOKEN":      InfisicalToken, "INFISICAL_PROJECT_ID": project,
 	}
 	maps.Copy(s.shared, s.Cloud.Env(s.serve("openstack", s.Cloud)))
 	return s

@@ -47,7 +47,7 @@ func (c *Controller) dispatch(s *service, n *node, w workload, wait waiter) erro
 	if !n.connected {
 		return fmt.Errorf("agent %d %w", n.id, errOffline)
 	}
-	if err := c.pull(w.image()); errors.Is(err, errTimeout) {
+	if err := c.pull(n, w); errors.Is(err, errTimeout) {
 		return err
 	} else if err != nil {
 		return fmt.Errorf("deploy failed on agent %d: %w", n.id, err)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"yourplatform.com/orca/internal/resource"
 )
 
 // A Fault is a way in which an image fails.
@@ -32,6 +34,8 @@ const (
 	// CrashLoops has Docker restart the container once for each status reply,
 	// which shows it running, and for each inspection.
 	CrashLoops
+	// NeverReady has the container run, and answer on no port.
+	NeverReady
 )
 
 // State is Docker's word for what a container is doing.
@@ -54,18 +58,21 @@ type Container struct {
 	Image       string
 	Env         map[string]string // with secrets filled in
 	Domains     []string
-	Mounts      []string
-	Ports       []Port
-	Network     string
-	Volume      string // the name of its Docker volume, if it has one
-	VolumePath  string // where that is mounted
-	State       State
-	ExitCode    int
-	StartedAt   time.Time
-	Restarts    int
-	LastCrash   Crash // zero unless Docker.Crash has been called
-	MemoryLimit int64
-	Serial      int // no two containers have the same; a later one has a higher
+	Routes, Cmd []string
+	// Foreign marks one that the controller has not made, and Deaf one that answers nothing.
+	Foreign, Deaf bool
+	Mounts        []string
+	Ports         []Port
+	Network       string
+	Volume        string // the name of its Docker volume, if it has one
+	VolumePath    string // where that is mounted
+	State         State
+	ExitCode      int
+	StartedAt     time.Time
+	Restarts      int
+	LastCrash     Crash // zero unless Docker.Crash has been called
+	MemoryLimit   int64
+	Serial        int // no two containers have the same; a later one has a higher
 }
 
 type container struct {
@@ -143,13 +150,21 @@ func (c *Controller) named(n *node, name string) *container {
 }
 
 // pull does all that can fail before a container is touched.
-func (c *Controller) pull(image string) error {
+func (c *Controller) pull(n *node, w workload) error {
+	if n.images[w.image()] && !(&resource.Spec{Image: w.image(), PullPolicy: w.PullPolicy}).AlwaysPulls() && c.faults[w.image()] != TimesOut {
+		return nil
+	}
+	return c.download(n, w.image())
+}
+
+func (c *Controller) download(n *node, image string) error {
 	switch c.faults[image] {
 	case PullFails:
 		return fmt.Errorf("%w %s: manifest unknown", errPull, image)
 	case TimesOut:
 		return fmt.Errorf("the deploy %w", errTimeout)
 	}
+	n.load(image)
 	return nil
 }
 
@@ -162,13 +177,14 @@ func (c *Controller) run(n *node, name string, w workload) *container {
 		Service: w.Name, Name: "orca-" + name, Node: n.hostname, Image: w.image(), Env: w.env, Domains: w.domains(),
 		Mounts: w.Mounts, Ports: w.ports(), Network: w.network(), State: Running, StartedAt: c.now(), Serial: c.serial,
 	}}
+	k.Routes, k.Cmd, k.Deaf = w.Routes, w.Cmd, k.fault == NeverReady
 	if limit := w.memoryLimitBytes(); limit != nil {
 		k.MemoryLimit = int64(*limit)
 	}
 	if w.Volume != nil {
 		k.Volume, k.VolumePath = k.Name+"-data", w.Volume["path"]
 	}
-	if c.portIsTaken(n, name, w) {
+	if c.portIsTaken(n, name, w) || c.barred[n.hostname+" "+k.Volume] {
 		k.fault = CannotStart
 	}
 	switch k.fault {

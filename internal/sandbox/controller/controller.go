@@ -81,6 +81,7 @@ type Controller struct {
 	serial     int
 
 	faults          map[string]Fault  // by image
+	barred          map[string]bool   // by node and volume
 	busy            map[string]int    // by service
 	logs            map[string]string // by service
 	heartbeatInSwap bool
@@ -144,6 +145,7 @@ func New(config Config) *Controller {
 		acmeEmail: config.ACMEEmail,
 		routed:    map[route]bool{},
 		faults:    map[string]Fault{},
+		barred:    map[string]bool{},
 		busy:      map[string]int{},
 		logs:      map[string]string{},
 	}

@@ -47,6 +47,13 @@ func (d Docker) Crashes(image string) bool {
 	return slices.Contains([]Fault{Exits, ExitsLater, CrashLoops}, d.c.FaultOf(image))
 }
 
+// Bar says whether a volume lacks its folder, so that no container starts on it.
+func (d Docker) Bar(volume string, barred bool) {
+	d.c.mu.Lock()
+	defer d.c.mu.Unlock()
+	d.c.barred[d.hostname+" "+volume] = barred
+}
+
 // Stop ends a container, and its restarts.
 func (d Docker) Stop(ref string) bool { return d.with(ref, d.c.halt) }
 
@@ -99,4 +106,22 @@ func (c *Controller) Plant(node, name, image string) {
 	defer c.mu.Unlock()
 	stray := &spec{Name: strings.TrimPrefix(name, "orca-"), containerSpec: containerSpec{Image: &image}}
 	c.run(c.machine(node), stray.Name, workload{spec: stray})
+}
+
+// Run starts a container of which the controller knows nothing, in place of any of its name.
+// It takes the Name, Image, Cmd, Env and Mounts, and publishes ports as extra_ports does.
+func (d Docker) Run(k Container, ports ...string) error {
+	d.Remove(k.Name)
+	d.c.mu.Lock()
+	defer d.c.mu.Unlock()
+	keys := containerSpec{Image: &k.Image, Cmd: k.Cmd, Mounts: k.Mounts, ExtraPorts: ports, RestartPolicy: new("unless-stopped")}
+	n, w := d.c.machine(d.hostname), workload{&spec{Name: k.Name, containerSpec: keys}, k.Env}
+	if err := d.c.pull(n, w); err != nil {
+		return err
+	}
+	started := d.c.run(n, k.Name, w)
+	if started.Name, started.Foreign = k.Name, true; started.State == Created {
+		return errStart
+	}
+	return nil
 }

@@ -70,7 +70,7 @@ func (s *spec) replicaName(i int) string {
 
 // startOnMaster keeps the container that has the name unless the new one starts.
 func (c *Controller) startOnMaster(name string, w workload, wait waiter) (*instance, error) {
-	if err := c.pull(w.image()); err != nil {
+	if err := c.pull(c.nodes[0], w); err != nil {
 		return nil, err
 	}
 	if c.faults[w.image()] == CannotStart || c.portIsTaken(c.nodes[0], name, w) {

@@ -27,6 +27,7 @@ type node struct {
 	// service. It forgets them when it restarts.
 	tracked map[string]*container
 	proxy   *proxy
+	images  map[string]bool
 }
 
 func (n *node) address() string {

@@ -107,7 +107,7 @@ func (c *Controller) rejoin() {
 func (c *Controller) adopt(n *node) {
 	for _, k := range c.containersOn(n) {
 		name := strings.TrimPrefix(k.Name, "orca-")
-		if k.State != Running || c.services[name] != nil {
+		if k.State != Running || k.Foreign || c.services[name] != nil {
 			continue
 		}
 		keys := object{"name": name, "image": k.Image, "domains": k.Domains, "placement": object{"node": n.decimalID()}}
@@ -147,6 +147,9 @@ func (c *Controller) Rebuild(hostname string, keepsDocker bool) {
 	n := c.machine(hostname)
 	if !n.master {
 		c.delist(n)
+	}
+	if !keepsDocker {
+		n.images = nil
 	}
 	for _, k := range c.containersOn(n) {
 		switch {

@@ -51,15 +51,14 @@ func (h *Host) Active(unit string) bool {
 
 // Run imitates a command. A guest.Task goes by its name, without the script before that.
 func (h *Host) Run(words ...string) (string, error) {
-	isTask := len(words) == 6 && words[0] == "sh"
-	if isTask {
-		words = words[3:]
-	}
+	words, isTask := withoutScript(words)
 	line, last := strings.Join(words, " "), strings.Join(words[max(len(words)-1, 0):], "")
 	is := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
 	if err := h.note(line); err != nil {
 		return "", err
 	} else if imitate := h.taskCommand(words); imitate != nil {
+		return imitate()
+	} else if imitate := h.imageCommand(words); imitate != nil {
 		return imitate()
 	}
 	h.mu.Lock()

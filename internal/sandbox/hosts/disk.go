@@ -96,6 +96,14 @@ func (d *Disk) Write(name, text string) {
 	d.inodes[name] = &inode{data: []byte(text), mode: 0o644, written: d.writes}
 }
 
+// RemoveAll removes a folder.
+func (d *Disk) RemoveAll(dir string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.writes++
+	maps.DeleteFunc(d.inodes, func(name string, _ *inode) bool { return strings.HasPrefix(name+"/", dir+"/") })
+}
+
 // Read returns a file.
 func (d *Disk) Read(name string) (string, bool) {
 	d.mu.Lock()

@@ -176,12 +176,16 @@ func describe(c controller.Container) object {
 		inside := p.Inside + "/" + p.Protocol
 		bindings[inside] = append(bindings[inside], object{"HostIp": p.IP, "HostPort": p.Host})
 	}
+	ip := ContainerIP
+	if c.Deaf {
+		ip = "172.18.0.3"
+	}
 	return object{
 		"Id": c.ID, "Name": "/" + c.Name, "RestartCount": c.Restarts, "Mounts": mounts, "Image": imageID(c.Image),
 		"State":           describeState(c),
-		"Config":          object{"Image": c.Image, "Env": env, "Labels": labels(c)},
-		"HostConfig":      object{"PortBindings": bindings, "Memory": c.MemoryLimit},
-		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ContainerIP}}},
+		"Config":          object{"Image": c.Image, "Env": env, "Cmd": c.Cmd, "Labels": labels(c)},
+		"HostConfig":      object{"PortBindings": bindings, "Memory": c.MemoryLimit, "Binds": c.Mounts},
+		"NetworkSettings": object{"Networks": object{c.Network: object{"IPAddress": ip}}},
 	}
 }
 
@@ -190,6 +194,9 @@ func volumeSource(name string) string { return "/var/lib/docker/volumes/" + name
 // labels returns the controller's. For a replica or a canary, orca.service is not
 // the service's name: it has the container's suffix too.
 func labels(c controller.Container) map[string]string {
+	if c.Foreign {
+		return nil
+	}
 	all := map[string]string{"orca.managed": "true", "orca.service": strings.TrimPrefix(c.Name, "orca-")}
 	if len(c.Domains) > 0 {
 		all["orca.domains"] = strings.Join(c.Domains, ",")

@@ -28,7 +28,8 @@ func (c Call) String() string { return c.VM + " " + c.Verb + " " + c.Object }
 
 var (
 	writingVerbs    = regexp.MustCompile(`^(Put|Setstat|Rename|Remove|Mkdir|Rmdir)$`)
-	writingCommands = regexp.MustCompile(`^(curl|flock /run|systemd-run|docker (stop|rm)|nft (-f|flush|add|delete)|` +
+	writingCommands = regexp.MustCompile(`^(curl|flock /run|systemd-run|pull|docker (stop|rm|image rm)|nft (-f|flush|add|delete)|` +
+		`data (reserve|init|take|receive|fetch|convert|swap|clear|check|halt|revive)|` +
 		`(mount|unmount|grow)_volume|systemctl (daemon-reload|reload|restart|start|stop|enable|disable))\b`)
 )
 
@@ -94,11 +95,11 @@ func serveCall[T any](s tappedSession, verb, object string, serve func() (T, err
 	return nothing, injected(1)
 }
 
-func (s tappedSession) run(words []string) (string, error) {
-	shown := words
-	if len(words) == 6 && words[0] == "sh" {
-		shown = words[3:]
+func (s tappedSession) run(words []string, input io.Reader) (string, error) {
+	if isDataCommand(words) {
+		return s.serveData(words, input)
 	}
+	shown, _ := withoutScript(words)
 	return serveCall(s, Exec, strings.Join(shown, " "), func() (string, error) { return s.host.Run(words...) })
 }
 

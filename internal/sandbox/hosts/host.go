@@ -33,6 +33,7 @@ type Host struct {
 	intercept func(Call) Fault
 	tasks     tasks
 	inside    inside
+	hoard     hoard
 
 	server    Server
 	mounted   map[string]string // folders, by the ID of the volume
@@ -45,6 +46,7 @@ func newHost(n *Network, m Machine, old *Host) *Host {
 		Machine: m, network: n, Disk: newDisk(m.Mounts), active: map[string]bool{},
 		mounted: map[string]string{}, formatted: map[string]int{}, mtus: map[string]int{},
 	}
+	h.hoard = hoard{ready: map[string]folder{}, barred: map[string]bool{}, room: 50 << 30}
 	h.ChangeKey()
 	if old != nil {
 		h.inherit(old.Disk, m.Mounts)
@@ -152,7 +154,7 @@ func (h *Host) session(request ssh.NewChannel) {
 			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(status)}))
 			return
 		}
-		out, err := tappedSession{h, channel}.run(words)
+		out, err := tappedSession{h, channel}.run(words, channel)
 		var status struct{ Code uint32 }
 		if _, _ = io.WriteString(channel, out); err != nil {
 			status.Code = uint32(statusOf(err))

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"yourplatform.com/orca/internal/runner"
+	"yourplatform.com/orca/internal/sandbox/bucket"
 	"yourplatform.com/orca/internal/sandbox/controller"
 )
 
@@ -42,7 +43,8 @@ type World interface {
 	// Rebuilt is told of a host that takes the place of another, before anyone reaches it.
 	Rebuilt(h *Host)
 	Docker(vm string) controller.Docker
-	// Perform does the work of a task.
+	Bucket() *bucket.Server
+	// Perform does the work of a job.
 	Perform(h *Host, t runner.Description) Ending
 	// Route returns the address on loopback that stands for one that a host dials, or "".
 	Route(from *Host, address string) string

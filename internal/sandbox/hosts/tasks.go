@@ -13,6 +13,7 @@ import (
 	"yourplatform.com/orca/internal/runner"
 	"yourplatform.com/orca/internal/sandbox/controller"
 	"yourplatform.com/orca/internal/schedule"
+	"yourplatform.com/orca/internal/standin"
 )
 
 // A task's script is not executed. Its description is read, the World says how the work
@@ -55,6 +56,7 @@ func (h *Host) taskCommand(words []string) func() (string, error) {
 	case words[0] == "docker" && words[1] == "rm" && slices.Contains(words, "--volumes"):
 		return func() (string, error) {
 			h.tasks.logs.Delete(last)
+			h.network.world.Docker(h.Name).Remove(last)
 			return "", nil
 		}
 	case words[0] == "docker" && words[1] == "logs" && isContainer:
@@ -104,9 +106,18 @@ func (h *Host) runTask(dir string, mode runner.Mode, id string) error {
 		return nil
 	}
 	record(resource.Running, 0)
-	end := h.network.world.Perform(h, t)
+	var end Ending
+	isStandIn := strings.HasPrefix(path.Base(dir), string(standin.Kind)+".")
+	switch {
+	case t.Job != nil:
+		end = h.network.world.Perform(h, t)
+	case isStandIn:
+		end = h.startStandIn(t.Details, script)
+	default:
+		end = h.backUp(t.Details, script)
+	}
 	h.Write(dir+"/errors", end.Trouble)
-	if end.Trouble == "" {
+	if end.Trouble == "" && !isStandIn {
 		h.tasks.logs.Store(path.Base(dir), end.Log)
 		h.Write(dir+"/started", id+"\n")
 	}
