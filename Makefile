@@ -52,7 +52,7 @@ lint: ## run go vet, golangci-lint and actionlint
 	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION) run
 	$(GO) run github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION) .github/workflows/*.yml
 
-bench: build ## measure orca beside OpenTofu and kustomize [ARGS=offline|growth|cloud]
+bench: build ## measure orca beside OpenTofu and kustomize [ARGS=offline|growth|waits|cloud|copy|deploy]
 	test/bench/run $(ARGS)
 
 install: ## install orca and orca-sandbox in PREFIX/bin (default ~/.local)

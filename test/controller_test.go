@@ -248,11 +248,11 @@ func TestAFailureSaysWhatServes(t *testing.T) {
 	w.controller.Break("absent", controller.PullFails)
 	w.controller.Break("stuck", controller.CannotStart)
 	for _, c := range []struct{ vm, name, image, want string }{
-		{"a", "web", "absent", "still serves"}, {"a", "web", "stuck", "still serves"},
-		{"b", "api", "absent", "still serves"}, {"b", "api", "stuck", "no longer serves"},
+		{"a", "web", "absent", "before it changed any service"}, {"a", "web", "stuck", "the old version still serves"},
+		{"b", "api", "absent", "before it changed any service"}, {"b", "api", "stuck", "the old version no longer serves"},
 	} {
 		w.manifest(c.vm, c.name, c.image)
-		w.expect(w.run("apply", "--yes"), 1, "the old version "+c.want)
+		w.expect(w.run("apply", "--yes"), 1, c.want)
 		w.manifest(c.vm, c.name, c.name)
 		w.converge()
 	}

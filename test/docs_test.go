@@ -99,7 +99,8 @@ func TestCommandsInTheDocs(t *testing.T) {
 			w := docsWorld(t, strings.Contains(string(text), "orca secrets bootstrap --env prod\n"))
 			for _, command := range commands {
 				env := regexp.MustCompile(`--env (\w+)`).FindStringSubmatch(command)
-				if env != nil && !strings.Contains(command, "bootstrap") {
+				// Until both have run, the bootstrap file lacks something and the tree is not valid.
+				if env != nil && !strings.Contains(command, "bootstrap") && !strings.Contains(command, "secrets set") {
 					w.use(env[1])
 				}
 				if strings.HasPrefix(command, "orca destroy") {
@@ -109,6 +110,9 @@ func TestCommandsInTheDocs(t *testing.T) {
 				}
 				cmd := exec.Command("sh", "-c", "PATH=$PWD/stubs:$PATH; "+command)
 				cmd.Dir, cmd.Env = w.dir, w.command().Env
+				if strings.HasPrefix(command, "orca secrets set") {
+					cmd.Stdin = strings.NewReader("a-typed-value\n")
+				}
 				if out, err := cmd.CombinedOutput(); err != nil {
 					t.Fatalf("%s: %v\n%s", command, err, out)
 				}
@@ -139,6 +143,7 @@ func docsWorld(t *testing.T, dayOne bool) *world {
 	w.must("apply", "--yes")
 	w.replace("manifests/vm-control/portal.toml", "portal:1", "portal:2")
 	w.must("apply", "--yes")
+	w.must("backup now")
 	return w
 }
 

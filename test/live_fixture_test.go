@@ -150,15 +150,24 @@ func (l *lab) dial(ctx context.Context, network, address string) (net.Conn, erro
 // request returns what a client gets that trusts the lab's CA and no other: the
 // body of a 200, and otherwise the status or the error. The URL is host/path in the zone.
 func (l *lab) request(method, url, body string) string {
+	transport := l.transport()
+	transport.DisableKeepAlives = true
+	return l.requestBy(transport, method, url, body)
+}
+
+func (l *lab) transport() *http.Transport {
 	roots := x509.NewCertPool()
 	pem, err := os.ReadFile(os.Getenv("LAB_ROOTS"))
 	l.check(err)
 	roots.AppendCertsFromPEM(pem)
+	return &http.Transport{DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 64}
+}
+
+func (l *lab) requestBy(transport *http.Transport, method, url, body string) string {
 	host, path, _ := strings.Cut(url, "/")
 	req, err := http.NewRequest(method, "https://"+host+"."+l.zone+"/"+path, strings.NewReader(body))
 	l.check(err)
-	transport := &http.Transport{DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
-	resp, err := (&http.Client{Transport: transport, Timeout: 10 * time.Second}).Do(req)
+	resp, err := (&http.Client{Transport: transport, Timeout: 15 * time.Second}).Do(req)
 	if err != nil {
 		return err.Error()
 	}

@@ -276,7 +276,8 @@ func TestARestartThatCannotBe(t *testing.T) {
 	w.renews("db", "db", "web")
 
 	w.replace(dbManifest, "db:1", "db:2")
-	w.controller.Break("db:2", controller.PullFails)
+	w.controller.Break("db:2", controller.TimesOut)
+	w.controller.Docker("b").Load("db:2")
 	w.expect(w.run("apply", "--yes"), 1)
 	w.controller.Mend("db:2")
 	w.expect(w.run("restart", "db"), 1, "not certain which spec it runs")

@@ -132,7 +132,7 @@ func rehearseImages(r *rehearsal) {
 	r.settle()
 	r.replace("manifests/vm-2/worker.toml", "worker:1", "worker:2")
 	r.tell("fail image example.com/worker:2", 0, "cannot be pulled")
-	r.expect(r.run("apply", "--yes"), 1, "failed to pull image", "the old version still serves")
+	r.expect(r.run("apply", "--yes"), 1, "failed to pull", "before it changed any service")
 	r.tell("fail image example.com/worker:2 --crash", 0, "crashes")
 	r.expect(r.run("apply", "--yes"), 1, "its container is exited")
 	r.tell("mend image example.com/worker:2", 0, "works again")

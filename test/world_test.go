@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"yourplatform.com/orca/internal/bootstrap"
 	"yourplatform.com/orca/internal/cli"
 	"yourplatform.com/orca/internal/resource"
 	"yourplatform.com/orca/internal/sandbox"
@@ -76,6 +77,10 @@ func (w *world) use(name string) {
 		w.variables["SOPS_AGE_KEY_FILE"] = filepath.Join(w.dir, "age.key")
 		if _, err := os.Stat(filepath.Join(w.dir, file)); err != nil {
 			w.must("secrets bootstrap")
+			for _, name := range bootstrap.Issued(w.env) {
+				typed := func(app *cli.App) { app.Stdin = strings.NewReader("issued-" + name) }
+				w.expect(w.runApp(context.Background(), typed, "secrets", "set", "--env", w.env.Name, name), 0)
+			}
 		}
 	}
 }

@@ -58,10 +58,12 @@ func (b *bench) run(parts []string) (err error) {
 			err = b.offline(ctx)
 		case "growth":
 			err = b.growth(ctx)
+		case "waits":
+			err = b.waits(ctx)
 		case "cloud":
 			err = b.cloud(ctx)
 		default:
-			err = fmt.Errorf("there is no part %q: choose offline, growth or cloud", part)
+			err = fmt.Errorf("there is no part %q: choose offline, growth, waits or cloud", part)
 		}
 		if err != nil {
 			return err
