@@ -131,11 +131,16 @@ func docsWorld(t *testing.T, dayOne bool) *world {
 	for _, file := range manifests {
 		w.write(file, regexp.MustCompile(`(?m)^(image = ".*\d.*)"`).ReplaceAllString(w.read(file), "${1}"+digest+`"`))
 	}
-	w.replace("overlays/prod/overlay.toml", "[env]\n", "[env]\ningress_image = \"socat"+digest+"\"\n")
+	w.replace("overlays/prod/overlay.toml", "[env]\n", fmt.Sprintf("[env]\ningress_image = 'socat%s'\nhaproxy_image = 'haproxy%[1]s'\n", digest))
 	w.write("stubs/ssh", "#!/bin/sh\n")
 	w.check(errors.Join(os.Chmod(w.dir+"/stubs/ssh", 0o755), writeKey(w.dir+"/release.key")))
 	w.write("allowed_signers", w.read("release.key.signers"))
 	w.use("prod")
+	for _, s := range w.env.Workloads() {
+		if s.Held == "" && !strings.Contains(s.Image, "@") {
+			t.Fatalf("`orca pin` would ask a real registry for %s", s.Image)
+		}
+	}
 	if dayOne {
 		w.check(os.Remove(filepath.Join(w.dir, w.env.Secrets.Bootstrap)))
 		return w

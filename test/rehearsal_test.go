@@ -23,7 +23,8 @@ type rehearsal struct {
 func newRehearsal(t *testing.T, program, overlay string) *rehearsal {
 	r := &rehearsal{&world{t: t, dir: t.TempDir(), variables: map[string]string{}, pace: 100 * time.Microsecond}, program}
 	r.expect(r.finishProgram("orca", "init", "."), 0)
-	r.write("overlays/prod/overlay.toml", r.read("overlays/prod/overlay.toml")+"[controller]\nsettle = \"0s\"\n"+overlay)
+	r.replace("overlays/prod/overlay.toml", "[ssh]\njump = \"vm-1\"\n", "")
+	r.replace("overlays/prod/overlay.toml", "rollback_on_failure = true\n", "settle = \"0s\"\n"+overlay)
 	var err error
 	r.env, err = renderEnv(r.dir, "prod")
 	r.check(err)

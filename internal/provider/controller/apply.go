@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -53,7 +54,11 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 	default:
 		return err
 	}
-	if rollErr := p.rollBack(ctx, m, progress); rollErr != nil {
+	rollErr := p.rollBack(ctx, m, progress)
+	switch {
+	case errors.Is(rollErr, errNeverHealthy) && !options.RollBack: // nobody expects a new service to go back
+		return err
+	case rollErr != nil:
 		// Its log could show the old values of secrets, which are not known and so cannot be hidden.
 		why, _, _ := strings.Cut(rollErr.Error(), "\n")
 		return fmt.Errorf("not rolled back (%s): %w", why, err)

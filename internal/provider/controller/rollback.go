@@ -8,6 +8,8 @@ import (
 	"regexp"
 )
 
+var errNeverHealthy = errors.New("it has not been healthy with another spec")
+
 var keyReference = regexp.MustCompile(`\$\{secrets\.([^}]*)\}`)
 
 // rollBack sends the spec with which a service that has just failed was last
@@ -22,7 +24,7 @@ func (p *Provider) rollBack(ctx context.Context, failed match, progress func(str
 		}
 	}
 	if hash == "" || hash == failed.want.spec {
-		return errors.New("it has not been healthy with another spec")
+		return errNeverHealthy
 	}
 	revision, err := p.cfg.Revisions.Revision(ctx, hash)
 	if err != nil || revision == nil {
