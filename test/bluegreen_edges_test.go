@@ -41,7 +41,9 @@ func TestANarrowedApplyLeavesNoTwin(t *testing.T) {
 
 // Its signpost comes back, and would lead to nothing.
 func TestAStandInOutlivesARebootWhateverItsServiceDoes(t *testing.T) {
-	w := runningWorld(t, withSites, func(w *world) { w.write(prodOverlay, w.read(prodOverlay)+"[service.blog]\nrestart_policy = \"no\"\n") })
+	w := runningWorld(t, withSites, func(w *world) {
+		w.write(prodOverlay, w.read(prodOverlay)+"[service.blog]\nrestart_policy = \"no\"\n")
+	})
 	w.expect(w.coverAndFail("2"), 1, "its stand-in serves")
 	host := w.controller.Host("vm-c")
 	if !slices.ContainsFunc(host.Files(), func(name string) bool {

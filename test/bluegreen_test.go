@@ -99,7 +99,8 @@ func (w *world) isUncovered(tag string) {
 		}
 	}
 	for _, h := range w.hosts() {
-		if left := slices.IndexFunc(h.Files(), func(name string) bool { return strings.HasPrefix(name, runner.Home+"/standin") }); left >= 0 {
+		left := slices.IndexFunc(h.Files(), func(name string) bool { return strings.HasPrefix(name, runner.Home+"/standin") })
+		if left >= 0 {
 			w.t.Fatalf("%s is left on %s", h.Files()[left], h.Name)
 		}
 	}
@@ -152,7 +153,8 @@ func TestABadVersionAnswersNoRequest(t *testing.T) {
 	w := runningWorld(t, withSites, func(w *world) { w.replace(prodOverlay, `"20s"`, `"2s"`) })
 	before := fmt.Sprint(w.controller.Containers())
 	for fault, why := range map[controller.Fault]string{
-		controller.Exits: "its container is exited", controller.CrashLoops: "it is in a crash loop", controller.NeverReady: "gave up after 2s",
+		controller.Exits: "its container is exited", controller.CrashLoops: "it is in a crash loop",
+		controller.NeverReady: "gave up after 2s",
 	} {
 		for site := range sites() {
 			w.controller.Break(site+":bad", fault)

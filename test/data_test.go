@@ -205,7 +205,7 @@ func TestDataGoesToAVMThatTheSameApplyCreates(t *testing.T) {
 	})
 	w.converge("--keep-data=service/store")
 	w.hasData("vm-d", "store", "rows")
-	w.equal(string(w.look().containers["app"].Env["STORE"]), "10.0.1.40:8080")
+	w.equal(w.look().containers["app"].Env["STORE"], "10.0.1.40:8080")
 	w.must("backup now", "store")
 	if timer := w.controller.Host("vm-b").Find("orca-backup.store.timer"); timer != "" {
 		t.Fatal("the old VM still has the timer")
@@ -225,7 +225,8 @@ func TestALostEnvironmentComesBack(t *testing.T) {
 	w.controller.Host("vm-b").FireTimers()
 	w.must("destroy", append(w.allowAll("destroy"), "--confirm=hosted")...)
 	w.expect(w.run("plan"), 0, "service/db: it starts with an empty orca-db-data, although there is snapshot")
-	w.expect(w.run("plan", "--restore", "--exclude=service/site"), 1, "service/worker: it would write to a folder that is restored with site")
+	w.expect(w.run("plan", "--restore", "--exclude=service/site"), 1,
+		"service/worker: it would write to a folder that is restored with site")
 	w.controller.DuringJobs(func(*resource.Job) {
 		if rows, _ := w.controller.Host("vm-b").Read(rowsFile("store")); rows != "rows" {
 			t.Errorf("the job has run on %q", rows)
@@ -317,7 +318,8 @@ func TestAnotherEnvironmentsFilesAreRefusedIfTheirPasswordDiffers(t *testing.T) 
 	w.writeData("vm-b", "store", "prod's rows")
 	w.must("backup now", "store")
 	w.write("overlays/stage/secrets.env", "APP_KEY=another-value\nDB_PASSWORD=the-password\nPDNS_KEY=the-dns-key\n")
-	w.write("overlays/stage/overlay.toml", "[env]\ningress = \"vm-a\"\n[ssh]\n[controller]\nsettle = \"0s\"\n[secrets]\nfile = \"overlays/stage/secrets.env\"\n")
+	w.write("overlays/stage/overlay.toml",
+		"[env]\ningress = \"vm-a\"\n[ssh]\n[controller]\nsettle = \"0s\"\n[secrets]\nfile = \"overlays/stage/secrets.env\"\n")
 	ageKey := w.variables["SOPS_AGE_KEY_FILE"]
 	w.use("stage")
 	w.variables["SOPS_AGE_KEY_FILE"] = ageKey

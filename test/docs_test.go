@@ -131,7 +131,8 @@ func docsWorld(t *testing.T, dayOne bool) *world {
 	for _, file := range manifests {
 		w.write(file, regexp.MustCompile(`(?m)^(image = ".*\d.*)"`).ReplaceAllString(w.read(file), "${1}"+digest+`"`))
 	}
-	w.replace("overlays/prod/overlay.toml", "[env]\n", fmt.Sprintf("[env]\ningress_image = 'socat%s'\nhaproxy_image = 'haproxy%[1]s'\n", digest))
+	w.replace("overlays/prod/overlay.toml", "[env]\n",
+		fmt.Sprintf("[env]\ningress_image = 'socat%s'\nhaproxy_image = 'haproxy%[1]s'\n", digest))
 	w.write("stubs/ssh", "#!/bin/sh\n")
 	w.check(errors.Join(os.Chmod(w.dir+"/stubs/ssh", 0o755), writeKey(w.dir+"/release.key")))
 	w.write("allowed_signers", w.read("release.key.signers"))

@@ -50,7 +50,8 @@ func volumeOf(service string) string {
 
 // plant fills a folder with files of odd names, owners and modes.
 func (l *lab) plant(vm, folder string) {
-	l.on(vm, `set -e; cd `+folder+`; mkdir -p 'a dir/deep' empty; head -c 3000000 /dev/urandom >'a dir/deep/blob'; echo x >-rf; echo y >.hidden
+	l.on(vm, `set -e; cd `+folder+`; mkdir -p 'a dir/deep' empty; head -c 3000000 /dev/urandom >'a dir/deep/blob'
+		echo x >-rf; echo y >.hidden
 ln -sf nowhere link; ln -f .hidden hard; chown -R 1234:4321 'a dir'; chmod 2750 'a dir'; chmod 600 .hidden; chown 77:88 .; chmod 711 .`)
 }
 
@@ -164,7 +165,8 @@ func TestLiveBackups(t *testing.T) {
 	l.expect(l.orca("plan", "--detailed-exitcode"), 0)
 	l.hasRows("side", "db", rows)
 	l.equal(files(), planted)
-	if left := l.on("side", "docker volume ls -q; ls -A /var/lib/orca-tree/.data"); strings.Contains(left, "new.") || strings.Contains(left, "\ndb") {
+	left := l.on("side", "docker volume ls -q; ls -A /var/lib/orca-tree/.data")
+	if strings.Contains(left, "new.") || strings.Contains(left, "\ndb") {
 		t.Fatalf("the restore has left %s", left)
 	}
 	l.destroy()

@@ -48,7 +48,8 @@ func (l *lab) isUncovered(tag string) {
 	l.t.Helper()
 	for name, vm := range liveSites() {
 		l.equal(l.request("GET", name+"/", ""), tag)
-		l.equal(l.on(vm, "{ docker ps -a --format '{{.Names}}'; ls /var/lib/orca-tree/.tasks; } 2>&1 | grep -E 'standin|cover' || true"), "")
+		l.equal(l.on(vm, "{ docker ps -a --format '{{.Names}}'; ls /var/lib/orca-tree/.tasks; } 2>&1 | grep -E 'standin|cover' || true"),
+			"")
 	}
 }
 

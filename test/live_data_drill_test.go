@@ -38,7 +38,8 @@ func (l *lab) restic(args ...string) string {
 
 func (l *lab) bucket() store.Store {
 	return store.NewS3(l.repository(), store.S3Config{
-		Endpoint: os.Getenv("LAB_S3_ENDPOINT"), AccessKey: os.Getenv("LAB_S3_ACCESS_KEY"), SecretKey: secret.New(os.Getenv("LAB_S3_SECRET_KEY")),
+		Endpoint: os.Getenv("LAB_S3_ENDPOINT"), AccessKey: os.Getenv("LAB_S3_ACCESS_KEY"),
+		SecretKey: secret.New(os.Getenv("LAB_S3_SECRET_KEY")),
 		Transport: new(http.Transport),
 	})
 }
@@ -47,7 +48,8 @@ func (l *lab) bucket() store.Store {
 func (l *lab) withSource(other *lab) {
 	_, table, _ := strings.Cut(other.read(liveOverlay), "[backup]")
 	l.write("source.env", other.read("secrets.env"))
-	l.write("overlays/source/overlay.toml", fmt.Sprintf("[env]\ncluster = %q\n[ssh]\n[secrets]\nfile = \"source.env\"\n[backup]%s", other.cluster, table))
+	l.write("overlays/source/overlay.toml",
+		fmt.Sprintf("[env]\ncluster = %q\n[ssh]\n[secrets]\nfile = \"source.env\"\n[backup]%s", other.cluster, table))
 }
 
 // killAt runs a command, and kills it a while after it has printed some words. It reports whether it has.
@@ -101,7 +103,8 @@ func TestDrillBackupFaults(t *testing.T) {
 
 	l.step("a failing dump")
 	l.sql("data", "db", "create database broken")
-	l.on("data", `rm -r `+volumeOf("db")+`/base/$(docker exec orca-db psql -U postgres -Atc "select oid from pg_database where datname = 'broken'")`)
+	const oid = `$(docker exec orca-db psql -U postgres -Atc "select oid from pg_database where datname = 'broken'")`
+	l.on("data", "rm -r "+volumeOf("db")+"/base/"+oid)
 	l.expect(l.backup("now", "db"), 1, "the dump has failed", "broken")
 	l.expect(l.orca("status", "--check"), 1, "backup/db is unhealthy: its last run failed with status 1: the dump has failed")
 	unharmed()
@@ -273,7 +276,8 @@ func TestDrillDataOutlivesItsServerAndItsVersion(t *testing.T) {
 	l.expect(l.orca("plan"), 0, "may not start on the volume of version 15")
 	l.apply("--keep-data=service/db")
 	l.hasRows("data", "db", rows)
-	l.equal(l.on("data", "cat "+volumeOf("db")+"/PG_VERSION /var/lib/docker/volumes/old.orca-db-data.*/_data/PG_VERSION | xargs"), nextPostgres+" 15")
+	l.equal(l.on("data", "cat "+volumeOf("db")+"/PG_VERSION /var/lib/docker/volumes/old.orca-db-data.*/_data/PG_VERSION | xargs"),
+		nextPostgres+" 15")
 	l.destroy()
 }
 

@@ -76,7 +76,8 @@ func (l *lab) deployBare(name, vm, tag, more string) {
 	body := fmt.Sprintf(`{"services":[{"name":%q,"image":%q,"placement":{"node":%q},"network":%[3]q,"aliases":[%[1]q],"port":8080,`+
 		`"resources":{"memory":"64Mi"},"restart_policy":"unless-stopped","health":"/","domain":"%[1]s.%[4]s"%[5]s}]}`,
 		name, l.image+tag, vm, l.zone, more)
-	answer := l.on("edge", fmt.Sprintf("curl -s -H 'Authorization: Bearer %s' --json '%s' http://%s:6880/api/v1/deploy", liveToken, body, l.ip(10)))
+	answer := l.on("edge",
+		fmt.Sprintf("curl -s -H 'Authorization: Bearer %s' --json '%s' http://%s:6880/api/v1/deploy", liveToken, body, l.ip(10)))
 	if !strings.Contains(answer, `"errors":[]`) {
 		l.test.Fatal(answer)
 	}

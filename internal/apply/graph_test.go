@@ -121,7 +121,8 @@ func TestStepsSettleTogether(t *testing.T) {
 func TestAFailureReachesPastAStepThatWasEarly(t *testing.T) {
 	first := []resource.Address{service(1)}
 	changes := []resource.Change{
-		{Address: service(1)}, {Address: service(2), After: first, Early: first}, {Address: service(3), After: []resource.Address{service(2)}},
+		{Address: service(1)}, {Address: service(2), After: first, Early: first},
+		{Address: service(3), After: []resource.Address{service(2)}},
 	}
 	second := make(chan struct{})
 	outcomes := applyAll(changes, nil, func(ctx context.Context, c resource.Change) error {

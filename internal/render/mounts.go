@@ -111,7 +111,8 @@ func (r *renderer) noteUnsavedMounts() {
 				continue
 			}
 			r.notef(s.node.ItemAt(i, "mounts"), "%s can write to %s, which is in no backup", s.Name, m.source).
-				Fix("Add %q to backup.paths, here or in another service on %s that mounts it. If it only reads, add :ro.", m.source, s.machine)
+				Fix("Add %q to backup.paths, here or in another service on %s that mounts it. If it only reads, add :ro.", m.source,
+					s.machine)
 			settled[s.machine] = append(settled[s.machine], m.source)
 		}
 	}

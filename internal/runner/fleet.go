@@ -60,7 +60,8 @@ func (f *Fleet) unborn(name string) *Machine {
 func Logins(env *resource.Environment, vm string) (text string) {
 	if described := env.VM(vm); described != nil {
 		for _, home := range append(described.Homes(), path.Join("/home", env.SSH.User)) {
-			text += fmt.Sprintf("[ -n \"$DOCKER_CONFIG\" ] || [ ! -f %s/config.json ] || export DOCKER_CONFIG=%[1]s\n", Quote(home+"/.docker"))
+			text += fmt.Sprintf("[ -n \"$DOCKER_CONFIG\" ] || [ ! -f %s/config.json ] || export DOCKER_CONFIG=%[1]s\n",
+				Quote(home+"/.docker"))
 		}
 	}
 	return text

@@ -50,7 +50,8 @@ func (r *Repository) explain(err error) error {
 	case errors.Is(err, restic.ErrDamaged):
 		return resource.Hint(fmt.Errorf("the backups in %s: %w", r.URL, err), "`restic check` says more.")
 	}
-	return resource.Hint(fmt.Errorf("the backups in %s cannot be read: %w", r.URL, err), "Check the endpoint, the bucket and the keys in [backup].")
+	return resource.Hint(fmt.Errorf("the backups in %s cannot be read: %w", r.URL, err),
+		"Check the endpoint, the bucket and the keys in [backup].")
 }
 
 // credentials returns the shell function that writes what restic's container is given.

@@ -30,8 +30,9 @@ func (r Request) header() string {
 	if r.Op == Check {
 		stage = "check"
 	}
-	fmt.Fprintf(&s, "service=%s stage=%s containers=%s method=%s image=%s state=%s stamp=%s\nplaces() {\n:\n", runner.Quote(r.Service), stage,
-		runner.Quote(containersOf(r.Service, r.Replicas)), runner.Quote(string(r.Method)), runner.Quote(r.Image), Journals, runner.Quote(r.Stamp))
+	fmt.Fprintf(&s, "service=%s stage=%s containers=%s method=%s image=%s state=%s stamp=%s\nplaces() {\n:\n",
+		runner.Quote(r.Service), stage, runner.Quote(containersOf(r.Service, r.Replicas)), runner.Quote(string(r.Method)),
+		runner.Quote(r.Image), Journals, runner.Quote(r.Stamp))
 	for i, p := range r.Places {
 		fmt.Fprintf(&s, "place %d %s\n", i, runner.Quote(p.Volume, p.Path))
 	}
@@ -139,7 +140,9 @@ func escapeGlob(path string) string {
 
 // Backup returns the task by which a VM saves a service's places on a schedule.
 func Backup(name string, replicas int, places []Place, how resource.Saving, repository *Repository) runner.Task {
-	r := Request{Op: Take, Service: name, Replicas: replicas, Places: asFiles(how.Method, places), Method: how.Method, Repository: repository}
+	r := Request{
+		Op: Take, Service: name, Replicas: replicas, Places: asFiles(how.Method, places), Method: how.Method, Repository: repository,
+	}
 	keep := fmt.Sprintf("--keep-last %d --keep-hourly %d --keep-daily %d --keep-weekly %d --keep-monthly %d",
 		how.Keep.Last, how.Keep.Hourly, how.Keep.Daily, how.Keep.Weekly, how.Keep.Monthly)
 	t := runner.Task{Address: resource.KindBackup.Address(name), Timeout: 12 * time.Hour, Tidy: "start_again\nleave_nothing"}

@@ -60,9 +60,11 @@ func (p *Provider) Now(ctx context.Context, s *resource.Service) error {
 func (p *Provider) Check(ctx context.Context, s *resource.Service, all storage.Snapshots) (string, error) {
 	snapshot := all.Newest(s, time.Time{})
 	if snapshot == nil {
-		return "", resource.Hint(errors.New("it has no backup"), "`orca backup now --env "+p.run.Env.Name+" "+s.Name+"` takes one, or says why not.")
+		return "", resource.Hint(errors.New("it has no backup"),
+			"`orca backup now --env "+p.run.Env.Name+" "+s.Name+"` takes one, or says why not.")
 	} else if snapshot.Bytes == 0 {
-		return "", resource.Hint(fmt.Errorf("%s is empty", storage.Describe(snapshot)), "Check that the service keeps its data in volume.path.")
+		return "", resource.Hint(fmt.Errorf("%s is empty", storage.Describe(snapshot)),
+			"Check that the service keeps its data in volume.path.")
 	}
 	verdict, err := p.drill(ctx, s, snapshot)
 	if err != nil {

@@ -125,7 +125,8 @@ func (p *Provider) initiator() string {
 func (p *Provider) Diff() (d resource.Diff) {
 	env, at := p.run.Env, resource.KindRepository.Address(p.run.Env.Cluster)
 	if s := p.sites[p.initiator()]; env.Backups != nil && !p.exists && p.trouble == nil && s != nil {
-		d.Add(resource.Change{Address: at, Action: resource.Create, Forecast: s.Unborn, Fields: []resource.Field{resource.Added("url", env.Backups.URL)}})
+		fields := []resource.Field{resource.Added("url", env.Backups.URL)}
+		d.Add(resource.Change{Address: at, Action: resource.Create, Forecast: s.Unborn, Fields: fields})
 	}
 	var writing []resource.Address
 	for _, name := range p.sites.Names(slices.Collect(maps.Keys(p.wanted))...) {

@@ -50,7 +50,8 @@ func (p *Provider) update(ctx context.Context, m match, restarted bool, progress
 		return err
 	case options.RollBack || p.run.Env.Controller.RollBack && !options.Stay:
 	case m.ours && m.status != nil && (m.receipt.pending || m.receipt.spec != m.want.spec):
-		return resource.Hint(err, "To go back, run `"+shellescape.QuoteCommand([]string{"orca", "rollback", "--env", p.run.Env.Name, m.Name})+"`.")
+		back := shellescape.QuoteCommand([]string{"orca", "rollback", "--env", p.run.Env.Name, m.Name})
+		return resource.Hint(err, "To go back, run `"+back+"`.")
 	default:
 		return err
 	}

@@ -83,7 +83,9 @@ func (p *Provider) turns(front *resource.Service) bool {
 // coveredDomains returns those that are served now, and will be.
 func (p *Provider) coveredDomains(s *resource.Service) []string {
 	wanted := p.run.Env.Service(s.Cover.Front).Hostnames()
-	return slices.DeleteFunc(slices.Clone(p.services[s.Cover.Front].Domains), func(domain string) bool { return !slices.Contains(wanted, domain) })
+	return slices.DeleteFunc(slices.Clone(p.services[s.Cover.Front].Domains), func(domain string) bool {
+		return !slices.Contains(wanted, domain)
+	})
 }
 
 // errNoWay is why a service goes without its cover, as it does without blue-green.

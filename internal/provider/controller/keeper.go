@@ -50,7 +50,7 @@ func (p *Provider) keeperIsDue(spec *resource.Spec) bool {
 // keep sends a service's keeper, which also loads any certificate that is missing now.
 func (p *Provider) keep(ctx context.Context, spec *resource.Spec, progress func(string)) error {
 	keeper := p.keeperFor(spec)
-	if err := p.deployWhenFree(ctx, keeper, progress); err != nil || !p.keepers[spec.Name].is(paused) {
+	if err := p.deployWhenFree(ctx, keeper, progress); err != nil || !p.keepers[spec.Name].isPaused() {
 		return err
 	}
 	return p.client.start(ctx, keeper.Name)

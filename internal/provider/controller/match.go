@@ -57,7 +57,7 @@ func (p *Provider) compare(s *resource.Service) match {
 
 func (p *Provider) compareSpec(s *resource.Service) match {
 	m := match{Service: s, status: p.latest(s.Name)}
-	m.paused = p.paused(s.Name) || m.status.is(paused)
+	m.paused = p.paused(s.Name) || m.status.isPaused()
 	m.spec, m.needs = p.toSend(s)
 	m.want = hashesOf(&m.spec)
 	m.receipt, m.ours = p.store.receipt(s.Name)

@@ -85,7 +85,8 @@ func (p *Provider) latest(name string) *statusEntry {
 func (p *Provider) successorOf(name string) *resource.Service {
 	for _, s := range p.renamed {
 		isForwarder := strings.HasPrefix(name, s.RenamedFrom+"-ingress") && p.leadsTo(name) == s.RenamedFrom
-		if (name == s.RenamedFrom || isForwarder) && s.Held == "" && p.run.Options.Covers(address(s.Name)) && !p.run.Facts.Withheld(address(s.Name)) {
+		isSent := s.Held == "" && p.run.Options.Covers(address(s.Name)) && !p.run.Facts.Withheld(address(s.Name))
+		if (name == s.RenamedFrom || isForwarder) && isSent {
 			return s
 		}
 	}

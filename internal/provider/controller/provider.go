@@ -280,5 +280,6 @@ func (p *Provider) toSend(s *resource.Service) (spec resource.Spec, needs []reso
 // prunes reports whether the run removes a service that is on the controller.
 func (p *Provider) prunes(name string) bool {
 	_, ours := p.store.receipt(name)
-	return ours && p.run.Env.Service(name) == nil && (p.run.Options.Prune && p.run.Options.Selects(address(name)) || p.successorOf(name) != nil)
+	pruned := p.run.Options.Prune && p.run.Options.Selects(address(name))
+	return ours && p.run.Env.Service(name) == nil && (pruned || p.successorOf(name) != nil)
 }

@@ -41,7 +41,7 @@ type roster struct {
 
 // paused reports whether a deploy under that name has to be followed by a start.
 func (r roster) paused(name string) bool {
-	return r.services[name].is(paused) || r.tombstones[name].is(paused)
+	return r.services[name].isPaused() || r.tombstones[name].isPaused()
 }
 
 // A statusEntry is all that the controller tells of a service. It describes the
@@ -72,7 +72,7 @@ const (
 	paused     = "paused"
 )
 
-func (s *statusEntry) is(state string) bool { return s != nil && s.State == state }
+func (s *statusEntry) isPaused() bool { return s != nil && s.State == paused }
 
 type failure struct {
 	resource.Failure

@@ -123,7 +123,8 @@ func (d *delivery) promptReadiness(ctx context.Context, old []resource.Container
 		return &probe
 	}
 	probe.Path = "/"
-	if len(old) > 0 && len(spec.Hostnames()) > 0 && d.cfg.Hosts.Probe(ctx, &resource.Spec{Port: spec.Port, Readiness: &probe}, old[0]) == "" {
+	probed := &resource.Spec{Port: spec.Port, Readiness: &probe}
+	if len(old) > 0 && len(spec.Hostnames()) > 0 && d.cfg.Hosts.Probe(ctx, probed, old[0]) == "" {
 		return &probe
 	}
 	return nil

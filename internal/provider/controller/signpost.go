@@ -28,7 +28,9 @@ const signpostPrefix = "_cover."
 func socat(name string, how *resource.Cover, front *resource.Spec, port resource.Port, to string) resource.Spec {
 	return resource.Spec{
 		Name: name, Image: how.Image, Port: port, Network: front.Network, Placement: &resource.Placement{Node: front.Node()},
-		Cmd:           []resource.Text{resource.Text(fmt.Sprintf("TCP-LISTEN:%d,fork,reuseaddr,backlog=4096", port)), resource.Text("TCP:" + to)},
+		Cmd: []resource.Text{
+			resource.Text(fmt.Sprintf("TCP-LISTEN:%d,fork,reuseaddr,backlog=4096", port)), resource.Text("TCP:" + to),
+		},
 		RestartPolicy: "unless-stopped", PullPolicy: "ifnotpresent",
 	}
 }
@@ -59,7 +61,7 @@ func (c *cover) raise(ctx context.Context, post resource.Spec, progress func(str
 	now, err := c.client.roster(ctx)
 	if err != nil {
 		return err
-	} else if now.signposts[c.name].is(paused) { // its tombstone has kept the mark
+	} else if now.signposts[c.name].isPaused() { // its tombstone has kept the mark
 		if err := c.client.start(ctx, post.Name); err != nil {
 			return err
 		}
@@ -92,7 +94,9 @@ func (c *cover) lower(ctx context.Context, progress func(string)) (wasOnAgent bo
 		if vm != "" && err == nil {
 			var left []resource.Container
 			left, err = c.cfg.Hosts.Containers(ctx, vm, containerPrefix+name)
-			err = cmp.Or(err, c.removeContainers(ctx, only(left, func(k resource.Container) bool { return k.Name == containerPrefix+name })))
+			err = cmp.Or(err, c.removeContainers(ctx, only(left, func(k resource.Container) bool {
+				return k.Name == containerPrefix+name
+			})))
 		}
 	}
 	c.raised, c.routed = err != nil, false

@@ -26,7 +26,9 @@ func (p *Provider) placesOf(s *resource.Service) []storage.Place {
 }
 
 // inspect returns whether a service runs, and those of the places that have nothing in them.
-func (s *site) inspect(ctx context.Context, service *resource.Service, places []storage.Place) (runs bool, empty []storage.Place, err error) {
+func (s *site) inspect(
+	ctx context.Context, service *resource.Service, places []storage.Place,
+) (runs bool, empty []storage.Place, err error) {
 	lines, err := s.Do(ctx, storage.Request{Op: storage.Inspect, Service: service.Name, Replicas: service.Count(), Places: places})
 	if err != nil || len(lines) != 1+len(places) {
 		return false, nil, cmp.Or(err, fmt.Errorf("%s gave %q for the state of the data", s.Name, lines))
@@ -100,7 +102,8 @@ func (p *Provider) decideRestore(ctx context.Context, st *step) {
 		why, _, _ := strings.Cut(err.Error(), "\n")
 		st.said.Noticef(st.owner(), "it may start without data of which there is a snapshot: %s", why)
 	case evacuates:
-		st.fate, st.due, st.shown.Reason = resource.Restored, true, "it is stopped and saved before its server goes, and restored on the new one"
+		st.fate, st.due = resource.Restored, true
+		st.shown.Reason = "it is stopped and saved before its server goes, and restored on the new one"
 	case len(all) == 0 && p.run.Options.Restore && !st.isReserved() && len(missed) > 0:
 		st.block(resource.Hint(fmt.Errorf("%s has no snapshot at all", p.run.Env.Backups.URL),
 			"Check url in [backup], and the cluster's name. To start empty, leave out --restore."))
@@ -167,7 +170,8 @@ func (p *Provider) fetching(
 		problem := fmt.Errorf("%s has the files of version %s, and the tree has version %s", storage.Describe(snapshot), was, now)
 		return r, resource.Hint(problem, "Restore it under "+snapshot.Image+", and upgrade afterwards.")
 	} else if snapshot.Method == resource.ByCommand && dumpMethod(s) != resource.ByCommand {
-		return r, resource.Hint(fmt.Errorf("%s is the output of a command", storage.Describe(snapshot)), "Give the service its backup.load again.")
+		return r, resource.Hint(fmt.Errorf("%s is the output of a command", storage.Describe(snapshot)),
+			"Give the service its backup.load again.")
 	} else if snapshot.Method.Dumps() {
 		r.Method = snapshot.Method
 		r.Scratch, err = p.scratch(s)

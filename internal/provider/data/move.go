@@ -116,14 +116,16 @@ func (p *Provider) planMove(ctx context.Context, st *step, m *move, elsewhere bo
 	case m.HasVolume && st.Volume == nil:
 		return resource.Hint(errors.New("it no longer has a volume, so its data has nowhere to go"), "Give it one, or use --allow-destroy.")
 	case m.HasVolume && (m.Replicas > 1 || st.Count() > 1):
-		return resource.Hint(errors.New("each replica has a volume of its own, and the data of only one can go along"), "Copy them by hand.")
+		return resource.Hint(errors.New("each replica has a volume of its own, and the data of only one can go along"),
+			"Copy them by hand.")
 	case m.converts && elsewhere:
 		return resource.Hint(errors.New("its data would both move and go to another version"), oneAtATime)
 	case m.converts && !m.Settled: // it would make an empty database, and that would be dumped
 		return resource.Hint(fmt.Errorf("%s would not find its data at the new volume.path, to dump it", m.Image),
 			"Leave volume.path as it was for the upgrade. If the new image looks elsewhere, set PGDATA or the like to that path.")
 	case m.converts && dumpMethod(st.Service) == "":
-		return resource.Hint(errors.New("its data goes to another version, and nothing says how to dump it"), "Set backup.method to command.")
+		return resource.Hint(errors.New("its data goes to another version, and nothing says how to dump it"),
+			"Set backup.method to command.")
 	case m.Obstacle != "" && p.run.Facts.Missed(m.VM).State != resource.Down:
 		return errors.New("it cannot be stopped: " + m.Obstacle)
 	}
@@ -139,7 +141,8 @@ func (p *Provider) planMove(ctx context.Context, st *step, m *move, elsewhere bo
 	case elsewhere:
 		st.shown.Reason = "it is stopped, and the copy is checked before it starts. The old data stays on " + m.VM
 		for i, place := range m.from {
-			st.shown.Fields = append(st.shown.Fields, resource.Changed("data", place.String()+" on "+m.VM, st.places[i].String()+" on "+st.Node()))
+			st.shown.Fields = append(st.shown.Fields,
+				resource.Changed("data", place.String()+" on "+m.VM, st.places[i].String()+" on "+st.Node()))
 		}
 		return nil
 	}
@@ -165,7 +168,8 @@ func (p *Provider) checkSource(st *step, m *move, mounts []string) error {
 		return resource.Hint(fmt.Errorf("%s is to be built anew, so the name, version and volume.path have to stay for now", m.VM),
 			"Apply the new server and that change one after the other.")
 	case state == resource.Unreadable:
-		return resource.Hint(fmt.Errorf("its data is on %s, which does not answer", m.VM), "To do without it, use --allow-destroy and --restore.")
+		return resource.Hint(fmt.Errorf("its data is on %s, which does not answer", m.VM),
+			"To do without it, use --allow-destroy and --restore.")
 	}
 	if source := leftBehind(st, m); source != "" {
 		return resource.Hint(fmt.Errorf("its data in %s would stay behind", source), "Change its mounts in an apply of their own.")
@@ -195,7 +199,9 @@ func leftBehind(st *step, m *move) string {
 }
 
 func mountsPlace(s *resource.Service, place storage.Place) bool {
-	return slices.ContainsFunc(storage.PlacesOf(&resource.Spec{}, s.Mounts), func(p storage.Place) bool { return p.String() == place.String() })
+	return slices.ContainsFunc(storage.PlacesOf(&resource.Spec{}, s.Mounts), func(p storage.Place) bool {
+		return p.String() == place.String()
+	})
 }
 
 // checkHere guards against the record of a deploy that has named this VM and never reached it.

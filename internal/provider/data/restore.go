@@ -80,7 +80,8 @@ func (r *Restore) choose(s *resource.Service, all storage.Snapshots, from *stora
 		hint := fmt.Sprintf("`orca backup list --env %s %s` shows what there is.", r.From.Env.Name, s.Name)
 		return storage.Request{}, resource.Hint(errors.New("it has no such snapshot"), hint)
 	case present == nil:
-		return storage.Request{}, resource.Hint(errors.New("the controller has no such service"), "To start it with its data, apply with --restore.")
+		return storage.Request{}, resource.Hint(errors.New("the controller has no such service"),
+			"To start it with its data, apply with --restore.")
 	case present.VM != s.Node() || present.HasVolume && !present.Settled:
 		return storage.Request{}, resource.Hint(errors.New("the tree has its data in another place than the controller does"), apply)
 	case r.sites[s.Node()].journal(s.Name).Moves && !r.cfg.Services.Matches(s.Name) && present.Paused:
@@ -88,7 +89,8 @@ func (r *Restore) choose(s *resource.Service, all storage.Snapshots, from *stora
 	case present.Obstacle != "":
 		return storage.Request{}, errors.New(present.Obstacle)
 	case len(storage.In(snapshot, r.placesOf(s))) == 0:
-		return storage.Request{}, fmt.Errorf("%s has %s, and the service has none of that", storage.Describe(snapshot), strings.Join(snapshot.Paths, ", "))
+		return storage.Request{}, fmt.Errorf("%s has %s, and the service has none of that", storage.Describe(snapshot),
+			strings.Join(snapshot.Paths, ", "))
 	default:
 		runs := *s
 		runs.Image = cmp.Or(present.Image, s.Image) // which is what will start on the data
@@ -111,13 +113,15 @@ func (r *Restore) checkStranger(s *resource.Service, snapshot *resource.Snapshot
 	if !snapshot.Method.Dumps() || snapshot.Method == resource.ByCommand {
 		variables = slices.Concat(variables, s.InitOnly, theirs.InitOnly)
 		for _, password := range []string{
-			"POSTGRES_PASSWORD", "MARIADB_ROOT_PASSWORD", "MARIADB_PASSWORD", "MYSQL_ROOT_PASSWORD", "MYSQL_PASSWORD", "MONGO_INITDB_ROOT_PASSWORD",
+			"POSTGRES_PASSWORD", "MARIADB_ROOT_PASSWORD", "MARIADB_PASSWORD", "MYSQL_ROOT_PASSWORD", "MYSQL_PASSWORD",
+			"MONGO_INITDB_ROOT_PASSWORD",
 		} {
 			if _, isDatabase := resource.DatabaseOf(s.Image); isDatabase {
 				variables = append(variables, password, password+"_FILE")
 			}
 		}
-		hint = "Give it the same value in both, or back " + s.Name + " up by a database's own method, whose dump is loaded under the passwords here."
+		hint = "Give it the same value in both, or back " + s.Name + " up by a database's own method, " +
+			"whose dump is loaded under the passwords here."
 	}
 	for _, name := range variables {
 		if valueOf(s, name, r.cfg.Secrets) != valueOf(theirs, name, r.From.Secrets) {
@@ -173,7 +177,9 @@ func (r *Restore) Diff() (d resource.Diff) {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(others))) {
 		present, _ := r.cfg.Services.Presence(name)
-		c := resource.Change{Address: resource.KindService.Address(name), Action: resource.Restart, VM: present.VM, Restarts: true, Batch: batch}
+		c := resource.Change{
+			Address: resource.KindService.Address(name), Action: resource.Restart, VM: present.VM, Restarts: true, Batch: batch,
+		}
 		if c.Reason = "it is stopped meanwhile"; present.Obstacle != "" {
 			d.Block(c.Address, "it has to be stopped meanwhile, but "+present.Obstacle, "")
 		}
@@ -186,7 +192,8 @@ func (r *Restore) Diff() (d resource.Diff) {
 func (r *Restore) affected(d *resource.Diff, name string, places []storage.Place) (others []string) {
 	queue, seen := []string{name}, map[string]bool{}
 	for _, s := range r.run.Env.Services {
-		if s.Node() == r.run.Env.Service(name).Node() && slices.ContainsFunc(places, func(p storage.Place) bool { return mountsPlace(&s, p) }) {
+		shares := slices.ContainsFunc(places, func(p storage.Place) bool { return mountsPlace(&s, p) })
+		if shares && s.Node() == r.run.Env.Service(name).Node() {
 			queue = append(queue, s.Name)
 		}
 	}
@@ -294,7 +301,8 @@ func (r *Restore) save(ctx context.Context, name string, progress func(string)) 
 	progress("saving what " + name + " has now")
 	present, _ := r.cfg.Services.Presence(name)
 	_, err = on.Do(ctx, storage.Request{
-		Op: storage.Take, Service: name, Places: full, Method: resource.ByFiles, Image: present.Image, Reason: resource.Replaced, Repository: r.own,
+		Op: storage.Take, Service: name, Places: full, Method: resource.ByFiles, Image: present.Image, Reason: resource.Replaced,
+		Repository: r.own,
 	})
 	swap.Discard = true
 	return swap, err

@@ -188,7 +188,8 @@ func (p *Provider) Apply(ctx context.Context, changes []resource.Change, progres
 	err = pull(ctx, conn, p.run.Env, vm, image, progress)
 	if exit, failed := errors.AsType[*remote.ExitError](err); failed {
 		return resource.Hint(fmt.Errorf("%s has failed to pull %s: %s", vm, image, exit.Stderr),
-			"Check its name and tag, and the login in [registry]. To apply the rest meanwhile, add --exclude "+string(changes[0].For[0])+".")
+			"Check its name and tag, and the login in [registry]. "+
+				"To apply the rest meanwhile, add --exclude "+string(changes[0].For[0])+".")
 	}
 	return err
 }

@@ -151,7 +151,8 @@ func (c *Controller) named(n *node, name string) *container {
 
 // pull does all that can fail before a container is touched.
 func (c *Controller) pull(n *node, w workload) error {
-	if n.images[w.image()] && !(&resource.Spec{Image: w.image(), PullPolicy: w.PullPolicy}).AlwaysPulls() && c.faults[w.image()] != TimesOut {
+	spec := resource.Spec{Image: w.image(), PullPolicy: w.PullPolicy}
+	if n.images[w.image()] && !spec.AlwaysPulls() && c.faults[w.image()] != TimesOut {
 		return nil
 	}
 	return c.download(n, w.image())

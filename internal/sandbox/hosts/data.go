@@ -120,7 +120,9 @@ func (h *Host) startWriting(r storage.Request) (runs bool) {
 			continue
 		}
 		for _, p := range r.Places {
-			mounts := p.Volume == c.Volume && p.Volume != "" || slices.ContainsFunc(c.Mounts, func(m string) bool { return strings.HasPrefix(m, p.String()+":") })
+			mounts := p.Volume == c.Volume && p.Volume != "" || slices.ContainsFunc(c.Mounts, func(m string) bool {
+				return strings.HasPrefix(m, p.String()+":")
+			})
 			if mounts && !h.hoard.barred[p.String()] && len(h.folderAt(dirOf(p))) == 0 {
 				h.Write(dirOf(p)+"/first-start", "a simulated container of "+c.Image+" has written this\n")
 			}

@@ -35,7 +35,7 @@ func (h *Host) imageCommand(words []string) func() (string, error) {
 	case strings.HasPrefix(line, "pull "):
 		return func() (string, error) {
 			if err := daemon.Pull(words[1]); err != nil {
-				return "", fmt.Errorf("Error response from daemon: manifest for %s not found", words[1]) //nolint:staticcheck // Docker's words
+				return "", fmt.Errorf("Error response from daemon: manifest for %s not found", words[1])
 			}
 			return "0123456789ab: Pulling fs layer\n0123456789ab: Download complete\n0123456789ab: Pull complete\n", nil
 		}

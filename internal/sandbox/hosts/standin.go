@@ -19,7 +19,9 @@ var envFile = regexp.MustCompile(`(?s)\nprintf %s (.*?) \| \(set -- `)
 func (h *Host) startStandIn(details []byte, script string) Ending {
 	var s standin.StandIn
 	err := json.Unmarshal(details, &s)
-	k := controller.Container{Name: standin.Container(s.Spec.Name), Image: s.Spec.Image, Cmd: resource.Strings(s.Spec.Cmd), Mounts: s.Spec.Mounts}
+	k := controller.Container{
+		Name: standin.Container(s.Spec.Name), Image: s.Spec.Image, Cmd: resource.Strings(s.Spec.Cmd), Mounts: s.Spec.Mounts,
+	}
 	k.Env = map[string]string{}
 	file, _ := shellquote.Split(envFile.FindStringSubmatch(script)[1])
 	for line := range strings.Lines(file[0]) {
