@@ -92,25 +92,28 @@ type inventory struct {
 	volumes  listing[volume]
 }
 
+// inventory reads the project. Each service has Keystone check a new token, once for each request that it gets before
+// the first check is done, and Nova calls Neutron with the same token. So the services are first asked one after the
+// other, that with the most work first: each then works while the next one's check is made.
 func (a *api) inventory(ctx context.Context) (*inventory, error) {
-	var inv inventory
+	networks, err := a.networks.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inv := inventory{networks: networks}
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) {
-		// A service has Keystone check a new token once for each request that it
-		// gets before the first check is done. So one list goes ahead of the others.
-		inv.networks, err = a.networks.list(ctx)
-		if err != nil {
-			return err
-		}
-		g.Go(func() (err error) { inv.subnets, err = a.subnets.list(ctx); return err })
-		g.Go(func() (err error) { inv.routers, err = a.routers.list(ctx); return err })
-		g.Go(func() (err error) { inv.groups, err = a.groups.list(ctx); return err })
-		g.Go(func() (err error) { inv.ports, err = a.ports.list(ctx); return err })
-		g.Go(func() (err error) { inv.ips, err = a.ips.list(ctx); return err })
-		return nil
-	})
 	g.Go(func() (err error) { inv.servers, err = a.servers.list(ctx); return err })
-	g.Go(func() (err error) { inv.volumes, err = a.volumes.list(ctx); return err })
+	g.Go(func() (err error) {
+		inv.subnets, err = a.subnets.list(ctx)
+		if err == nil {
+			inv.volumes, err = a.volumes.list(ctx)
+		}
+		return err
+	})
+	g.Go(func() (err error) { inv.routers, err = a.routers.list(ctx); return err })
+	g.Go(func() (err error) { inv.groups, err = a.groups.list(ctx); return err })
+	g.Go(func() (err error) { inv.ports, err = a.ports.list(ctx); return err })
+	g.Go(func() (err error) { inv.ips, err = a.ips.list(ctx); return err })
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
