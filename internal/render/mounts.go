@@ -85,6 +85,37 @@ func (r *renderer) mountHint(s *service, name string) string {
 	return strings.TrimSpace("Name the source or the target of an entry of mounts. " + r.suggest(name, slices.Values(sides)))
 }
 
+// checkSavedOnce refuses a folder that is in two backups. A restore of either would undo part of the other's.
+func (r *renderer) checkSavedOnce() {
+	type saved struct {
+		mount
+		by *service
+	}
+	taken := map[string][]saved{} // by machine
+	for _, s := range r.ordered {
+		if r.env.Backups != nil && s.Volume != nil && s.Saving != nil && s.Saving.Method != resource.NoBackup {
+			taken[s.machine] = append(taken[s.machine], saved{mount{source: resource.VolumeName(s.Name)}, s})
+		}
+	}
+	for _, s := range r.ordered {
+		if r.env.Backups == nil || s.Saving == nil || s.Saving.Method == resource.NoBackup {
+			continue
+		}
+		for _, entry := range s.Saving.Mounts {
+			m := parseMount(entry)
+			i := slices.IndexFunc(taken[s.machine], func(other saved) bool {
+				return other.by != s && (m.isIn(other.source) || other.isIn(m.source))
+			})
+			if i >= 0 {
+				other := taken[s.machine][i]
+				r.errorf(s.node.At("backup", "paths"), "%s backs up %s, and %s backs up %s", s.Name, m.source, other.by.Name, other.source).
+					Fix("Keep it in one backup. A restore of that stops every service that mounts the folder.")
+			}
+			taken[s.machine] = append(taken[s.machine], saved{m, s})
+		}
+	}
+}
+
 // noteUnsavedMounts points out, once each, the places on a VM that a service writes to and no backup takes.
 func (r *renderer) noteUnsavedMounts() {
 	if r.env.Backups == nil {

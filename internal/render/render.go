@@ -120,6 +120,7 @@ func (r *renderer) render() {
 	r.settleFormerNames()
 	r.coverServices()
 	r.checkServices()
+	r.checkSavedOnce()
 	r.noteUnsavedMounts()
 	r.checkPins()
 	r.renderZones()
