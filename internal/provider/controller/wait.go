@@ -99,8 +99,6 @@ func (p *Provider) awaitNode(ctx context.Context, vm string, anew bool, progress
 func (p *Provider) poll(
 	ctx context.Context, timeout time.Duration, check func() (waitingFor string, err error), progress func(string),
 ) error {
-	// Several looks within the settle time, and at most one a second in a long wait.
-	pause := min(max(p.run.Env.Controller.Settle/5, cmp.Or(p.cfg.Pace, 50*time.Millisecond)), time.Second)
 	var last string
 	for start := time.Now(); ; {
 		waitingFor, err := check()
@@ -113,8 +111,16 @@ func (p *Provider) poll(
 			last = waitingFor
 			progress("waiting for " + waitingFor)
 		}
-		if err := transport.Sleep(ctx, max(pause, min(time.Since(start)/20, time.Second))); err != nil {
+		if err := transport.Sleep(ctx, p.pauseAfter(time.Since(start))); err != nil {
 			return err
 		}
 	}
+}
+
+// pauseAfter returns the time until the next look. Most containers answer within their first
+// second, so looks are quick at first. Then there are several within the settle time, and in
+// a long wait one a second.
+func (p *Provider) pauseAfter(waited time.Duration) time.Duration {
+	steady := min(max(p.run.Env.Controller.Settle/5, waited/20), time.Second)
+	return max(min(steady, max(waited/2, 250*time.Millisecond)), cmp.Or(p.cfg.Pace, 50*time.Millisecond))
 }
