@@ -27,7 +27,6 @@ func TestBenchDeploy(t *testing.T) {
 	}
 	slices.Sort(plans)
 	t.Logf("| No-change plan, 3 VMs over SSH, 17 services | %.2f s |", plans[2].Seconds())
-	t.Log(l.orca("plan", "--verbose").stderr)
 
 	measure := func(work string, sites []string, do func()) {
 		ld := l.startLoad(sites...)
