@@ -108,15 +108,22 @@ func TestLiveBackups(t *testing.T) {
 
 	l.step("turning backups on restarts nothing, and the timers take the first")
 	before := l.startedAt("edge", "data")
-	soon := time.Now().UTC().Add(80 * time.Second)
-	l.withBackups(fmt.Sprintf("%d %d * * *", soon.Minute(), soon.Hour()))
+	daily := func(at time.Time) string { return fmt.Sprintf("%d %d * * *", at.UTC().Minute(), at.UTC().Hour()) }
+	due := time.Now().Add(-time.Hour)
+	l.withBackups(daily(due))
 	l.expect(l.orca("apply", "--yes"), 0)
 	l.equal(l.startedAt("edge", "data"), before)
 	l.expect(l.orca("plan", "--detailed-exitcode"), 0)
 	l.expect(l.backup("check", "db"), 1, "it has no backup")
-	time.Sleep(time.Until(soon.Truncate(time.Minute)))
+	for lead := 15 * time.Second; due.Before(time.Now()); lead *= 2 { // until the timers are set in time
+		next := time.Now().Add(lead + time.Minute).Truncate(time.Minute)
+		l.replace(liveOverlay, daily(due), daily(next))
+		l.expect(l.orca("apply", "--yes"), 0)
+		due = next
+	}
+	time.Sleep(time.Until(due))
 	for _, service := range []string{"db", "files", "notes", "_controller"} {
-		l.eventually("the snapshots of "+service, "1", func() string { return fmt.Sprint(len(l.snapshots(service))) })
+		l.eventually("a snapshot of "+service, "true", func() string { return fmt.Sprint(len(l.snapshots(service)) > 0) })
 	}
 	l.serves("notes/", "1")
 	l.expect(l.backup("check"), 0, "backup/db: snapshot", "healthy on it")

@@ -301,6 +301,7 @@ case "${0##*/} $1" in
 "systemctl restart") touch "/run/active/$2" ;;
 "systemctl is-active") test -e "/run/active/$3" ;;
 "docker ps") if grep -qs Name /run/containers.json; then echo 0123456789ab; fi ;;
+"docker image") echo sha256:0123456789ab ;;
 "docker inspect") cat /run/containers.json ;;
 "docker logs") cat /run/container.log >&2 ;;
 esac

@@ -31,7 +31,7 @@ func TestRealPackages(t *testing.T) {
 			ldd ../bin/orca && exit 1
 			orca version | grep -F "$(git -C ../../source describe --tags --always)"
 			orca init . && orca validate --strict && orca plan --env prod --offline
-			printf '[controller]\nsettle = "0s"\n' >>overlays/prod/overlay.toml
+			sed -i '/^\[controller]/a settle = "0s"' overlays/prod/overlay.toml
 			orca-sandbox --env prod -- sh -c 'orca apply --env prod --yes && orca plan --env prod --detailed-exitcode'
 		); done`)
 	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "REPO="+repo)
