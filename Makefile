@@ -43,7 +43,8 @@ test-real: ## install and start real servers, and test against them (Debian 12, 
 test-live: ## install and start servers that boot, and run the real controller on them (Debian 12, root)
 	GO='$(GO)' test/lab/live -run '^TestLive' $(ARGS)
 
-drill: ## run every case of the fault sweeps, and the long tests on those servers
+drill: ## run the race detector, every case of the fault sweeps, and the long tests on those servers
+	$(MAKE) test RACE=1
 	SWEEP=all $(GO) test -timeout 1h ./test -run 'Every.*Write|OddReads'
 	GO='$(GO)' test/lab/live -run '^TestDrill' $(ARGS)
 
