@@ -223,8 +223,7 @@ func describe(req *http.Request, resp *http.Response, err error, took time.Durat
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
-		return context.Cause(ctx)
 	case <-time.After(d):
-		return nil
 	}
+	return context.Cause(ctx) // if both are due, select takes either
 }

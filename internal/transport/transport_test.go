@@ -108,3 +108,13 @@ func TestOnlyAHugeErrorIsLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestSleepNeverOverlooksThatItsContextHasEnded(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 100 {
+		if err := Sleep(ctx, 0); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
