@@ -17,11 +17,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-const (
-	// MaxSessions is how many commands run on a VM at once. It stays below sshd's default of 10, of which SFTP takes one.
-	MaxSessions    = 8
-	commandTimeout = 20 * time.Minute
-)
+const commandTimeout = 20 * time.Minute
 
 // A Conn is the connection to one VM. It acts there as root.
 type Conn struct {
@@ -94,20 +90,14 @@ func (c *Conn) Run(ctx context.Context, words ...string) (string, error) {
 // Stream runs a command as root, and returns its two streams as one. The command
 // ends with the context.
 func (c *Conn) Stream(ctx context.Context, words ...string) (io.ReadCloser, error) {
-	release, err := c.takeSession(ctx)
+	session, release, err := c.takeSession(ctx)
 	if err != nil {
-		return nil, err
-	}
-	session, err := c.client.NewSession()
-	if err != nil {
-		release()
 		return nil, err
 	}
 	r, w := io.Pipe()
 	session.Stdout, session.Stderr = w, w
 	go func() {
 		defer release()
-		defer session.Close()
 		defer context.AfterFunc(ctx, func() {
 			_ = session.Signal(ssh.SIGTERM)
 			w.CloseWithError(context.Cause(ctx))
@@ -116,15 +106,6 @@ func (c *Conn) Stream(ctx context.Context, words ...string) (io.ReadCloser, erro
 		w.CloseWithError(session.Run(c.asRoot(words)))
 	}()
 	return r, nil
-}
-
-func (c *Conn) takeSession(ctx context.Context) (release func(), err error) {
-	select {
-	case c.sessions <- struct{}{}:
-		return func() { <-c.sessions }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 }
 
 // Client returns our address as the VM sees it.
@@ -140,16 +121,11 @@ func (c *Conn) Client(ctx context.Context) (netip.Addr, error) {
 func (c *Conn) run(ctx context.Context, name, line string) (stdout string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("%s has not ended after %s", name, commandTimeout))
 	defer cancel()
-	release, err := c.takeSession(ctx)
+	session, release, err := c.takeSession(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer release()
-	session, err := c.client.NewSession()
-	if err != nil {
-		return "", err
-	}
-	defer session.Close()
 	var out, errOut bytes.Buffer
 	session.Stdout, session.Stderr = &out, &errOut
 	ended := make(chan error, 1)

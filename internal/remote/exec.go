@@ -21,16 +21,11 @@ type Command struct {
 // Exec runs a command as root, for as long as it takes. It ends with the context.
 // A failure of the command itself is an ExitError.
 func (c *Conn) Exec(ctx context.Context, cmd Command) error {
-	release, err := c.takeSession(ctx)
+	session, release, err := c.takeSession(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	session, err := c.client.NewSession()
-	if err != nil {
-		return err
-	}
-	defer session.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() {

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,17 +26,23 @@ const SFTPServer = "/usr/lib/openssh/sftp-server"
 func (c *Conn) Files() (*Files, error) { return c.files() }
 
 func (c *Conn) openFiles() (*Files, error) {
-	if c.client.User() == "root" {
-		client, err := sftp.NewClient(c.client)
-		return &Files{client}, err
-	}
-	session, err := c.client.NewSession()
+	session, err := c.openSession(context.Background()) // it serves all callers, and ends with the connection
 	if err != nil {
 		return nil, err
 	}
 	in, inErr := session.StdinPipe()
 	out, outErr := session.StdoutPipe()
-	if err := errors.Join(inErr, outErr, session.Start(c.asRoot([]string{SFTPServer}))); err != nil {
+	if err := errors.Join(inErr, outErr); err != nil {
+		return nil, err
+	}
+	if c.client.User() == "root" {
+		if err := session.RequestSubsystem("sftp"); err != nil {
+			return nil, fmt.Errorf("starting SFTP: %w", err)
+		}
+		client, err := sftp.NewClientPipe(out, in)
+		return &Files{client}, err
+	}
+	if err := session.Start(c.asRoot([]string{SFTPServer})); err != nil {
 		return nil, err
 	}
 	client, err := sftp.NewClientPipe(out, in)

@@ -84,12 +84,18 @@ func (h *Host) serve(conn net.Conn) {
 		return
 	}
 	go ssh.DiscardRequests(requests)
+	sessions := 0
 	for channel := range channels {
-		if channel.ChannelType() == "session" {
-			go h.session(channel)
-		} else {
+		if channel.ChannelType() != "session" {
 			go h.forward(channel)
+			continue
 		}
+		// sshd still counts a session that has just been closed, so it may refuse a client that keeps below its limit.
+		if sessions++; sessions == 11 {
+			_ = channel.Reject(ssh.ConnectionFailed, "open failed")
+			continue
+		}
+		go h.session(channel)
 	}
 }
 
